@@ -52,7 +52,7 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 
 	s.WarmPools = warmpool.New(s.Fleet, s.Replicas, config.PoolSize, config.PoolMax)
 	if config.SetCallbacks != nil {
-		config.SetCallbacks(Callbacks{FetchImage: s.Templates.Fetch, YieldWarmRunner: s.WarmPools.Yield})
+		config.SetCallbacks(Callbacks{FetchImage: s.Templates.FetchImage, YieldWarmRunner: s.WarmPools.Yield})
 	}
 	s.Sandboxes = &sandboxes.Service{DB: config.LifecycleDB, Runners: s.Fleet}
 	if err := s.openTemplates(); err != nil {
@@ -171,22 +171,22 @@ func (s *Services) openChunkStore(ctx context.Context) (*chunk.Store, error) {
 
 func (s *Services) openTemplates() error {
 	return s.Templates.Open(templates.Config{
-		Store:     s.DB,
-		Planner:   s.Planner,
-		Sandboxes: s.Sandboxes,
-		Pools:     s.WarmPools,
-		Ring:      s.Keyring,
-		Replicas:  s.Replicas,
-		Aliases:   s.config.Aliases,
-		Web:       s.config.BuildTransport,
-		Cool:      s.config.Host.PurgeWarmCheckpoints,
-		Forget:    s.config.ForgetImage,
+		Store:                s.DB,
+		Planner:              s.Planner,
+		Sandboxes:            s.Sandboxes,
+		Pools:                s.WarmPools,
+		Ring:                 s.Keyring,
+		Replicas:             s.Replicas,
+		Aliases:              s.config.Aliases,
+		Web:                  s.config.BuildTransport,
+		PurgeWarmCheckpoints: s.config.Host.PurgeWarmCheckpoints,
+		ForgetImage:          s.config.ForgetImage,
 		Builder: &builder.Builder{
 			Store:     s.DB,
 			Fleet:     s.Fleet,
 			Snapshots: s.Snapshots,
 			Log:       s.Log,
-			Images:    image.Cache{Dir: s.config.Host.Images().Own},
+			Images:    image.Cache{Dir: s.config.Host.Images().PrivateDir},
 			MaxSize:   s.config.MaxTemplateSize,
 		},
 	})
@@ -200,5 +200,5 @@ func (s *Services) salvage(ctx context.Context, runnerID string, runnerFiles fs.
 // lockOutTeam removes a team's decrypted data from the host, because the team's key has been revoked.
 func (s *Services) lockOutTeam(ctx context.Context, team string, cause error) {
 	s.Lifecycle.StopTeam(ctx, team, cause)
-	s.Templates.Forsake(ctx, team)
+	s.Templates.PurgeTeam(ctx, team)
 }

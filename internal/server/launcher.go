@@ -76,8 +76,8 @@ func openPods(
 	}
 
 	host.Artifacts = cache
-	builtIns.Share(cache)
-	if err := builtIns.Stock(ctx); err != nil {
+	builtIns.UseArtifactCache(cache)
+	if err := builtIns.Sync(ctx); err != nil {
 		slog.Warn("cannot read the built-in templates yet", "error", err)
 	}
 

@@ -71,7 +71,7 @@ func registryLogins(images []string) map[string]paddock.RegistryLogin {
 
 // uploadDirectory sends dir, except for what the .dockerignore of the directory or of the Dockerfile excludes.
 func uploadDirectory(ctx context.Context, client *paddock.Client, dir, dockerfilePath string) (string, error) {
-	ignored, err := dockerfile.Ignorer(dir, dockerfilePath)
+	ignored, err := dockerfile.LoadIgnoreFile(dir, dockerfilePath)
 	if err != nil {
 		return "", err
 	}

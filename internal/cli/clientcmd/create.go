@@ -67,7 +67,7 @@ func templateFor(req paddock.CreateRequest) string {
 	name := cmp.Or(req.Template, image.Default)
 	hasAgent := req.Harness != "" || req.Model != "" || req.BaseURL != ""
 	if hasAgent && !strings.HasPrefix(req.Harness, sandbox.CommandHarnessPrefix) {
-		return image.With(name, req.Harness)
+		return image.WithHarness(name, req.Harness)
 	}
 	return name
 }

@@ -104,9 +104,9 @@ func TestTemplateBuild(t *testing.T) {
 	const dockerfile = "FROM base\nUSER root\nRUN echo built > /etc/motd && rm /etc/group\nCOPY <<EOF /copied\ntext\nEOF\n"
 
 	request := &paddock.BuildRequest{Name: "mine", Dockerfile: dockerfile}
-	build, err := plane.Templates.Start(t.Context(), plane.Caller, request)
+	build, err := plane.Templates.StartBuild(t.Context(), plane.Caller, request)
 	require.NoError(t, err)
-	build, err = plane.Templates.Build(t.Context(), plane.Caller, build.ID, true)
+	build, err = plane.Templates.GetBuild(t.Context(), plane.Caller, build.ID, true)
 	require.NoError(t, err)
 	require.Nil(t, build.Error)
 

@@ -201,7 +201,7 @@ func (h *Host) VolumeDir() string { return filepath.Join(h.home, launcher.Volume
 
 // Images implements control.Host.
 func (h *Host) Images() image.Cache {
-	return image.Cache{Dir: filepath.Join(h.home, cacheDir), Own: filepath.Join(h.home, "images")}
+	return image.Cache{Dir: filepath.Join(h.home, cacheDir), PrivateDir: filepath.Join(h.home, "images")}
 }
 
 // ReadImage implements control.Host.

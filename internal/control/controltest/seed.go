@@ -182,8 +182,8 @@ func installBuiltIns(ctx context.Context, home string) error {
 	if err != nil {
 		return fmt.Errorf("import the image: %w", err)
 	}
-	builtIns.Share(prebuilt{builtIns: builtIns, cache: cache, image: digest})
-	return builtIns.Stock(ctx)
+	builtIns.UseArtifactCache(prebuilt{builtIns: builtIns, cache: cache, image: digest})
+	return builtIns.Sync(ctx)
 }
 
 // rootArchive returns the root file system of the built-in templates.

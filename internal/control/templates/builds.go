@@ -38,8 +38,8 @@ func (s *Service) runOf(id string) *run {
 	return r
 }
 
-// Start begins a build, once all that can be wrong with the request itself is known to be right.
-func (s *Service) Start(ctx context.Context, caller *apikey.Key, req *paddock.BuildRequest) (*database.Build, error) {
+// StartBuild begins a build, once all that can be wrong with the request itself is known to be right.
+func (s *Service) StartBuild(ctx context.Context, caller *apikey.Key, req *paddock.BuildRequest) (*database.Build, error) {
 	return s.start(ctx, caller, idempotency.ID(ctx, ids.Build), req, false)
 }
 

@@ -24,7 +24,7 @@ type BuiltIns struct {
 	debian    debian.Source
 	recipes   map[string]*builtIn
 	harnesses *catalog.Catalogue
-	shelf     Shelf
+	shelf     ArtifactCache
 
 	mu sync.Mutex
 }

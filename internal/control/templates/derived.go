@@ -29,7 +29,7 @@ func (s *Service) make(ctx context.Context, team string, b *builtIn, manifest im
 			return err
 		}
 		defer unlock()
-		err = s.Stock(ctx)
+		err = s.Sync(ctx)
 		if built, _ := s.cache.Load(b.key); built != nil || err != nil {
 			return err
 		}

@@ -15,9 +15,9 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// Draft keeps the name and settings of a build whose source is yet to come, for as long as an upload. It returns the ID that the build will have.
-func (s *Service) Draft(ctx context.Context, caller *apikey.Key, req *paddock.BuildRequest) (string, error) {
-	_, _, err := image.Names(req.Name, req.Tags)
+// SaveDraft keeps the name and settings of a build whose source is yet to come, for as long as an upload. It returns the ID that the build will have.
+func (s *Service) SaveDraft(ctx context.Context, caller *apikey.Key, req *paddock.BuildRequest) (string, error) {
+	_, _, err := image.ParseNameAndTags(req.Name, req.Tags)
 	draft, encodeErr := json.Marshal(req) // it has no logins yet
 	if err := cmp.Or(err, encodeErr, checkSettings(req.TemplateSettings, s.Builder.Fleet.MaxResources())); err != nil {
 		return "", err
@@ -26,8 +26,8 @@ func (s *Service) Draft(ctx context.Context, caller *apikey.Key, req *paddock.Bu
 	return id, s.UploadAs(ctx, caller, ids.Derive(ids.Upload, id), bytes.NewReader(draft), -1)
 }
 
-// Drafted returns what Draft was given.
-func (s *Service) Drafted(ctx context.Context, caller *apikey.Key, id string) (req *paddock.BuildRequest, err error) {
+// LoadDraft returns what Draft was given.
+func (s *Service) LoadDraft(ctx context.Context, caller *apikey.Key, id string) (req *paddock.BuildRequest, err error) {
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}

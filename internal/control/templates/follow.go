@@ -72,8 +72,8 @@ func (s *Service) see(ctx context.Context, record *database.Build, v visiting) (
 	return sight{}, nil
 }
 
-// Build describes a build, after its end if wait is set.
-func (s *Service) Build(ctx context.Context, caller *apikey.Key, id string, wait bool) (*database.Build, error) {
+// GetBuild describes a build, after its end if wait is set.
+func (s *Service) GetBuild(ctx context.Context, caller *apikey.Key, id string, wait bool) (*database.Build, error) {
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
@@ -91,25 +91,25 @@ func (s *Service) awaitBuild(ctx context.Context, team, id string, v visiting) (
 	return record, err
 }
 
-// Builds lists the team's, oldest first.
-func (s *Service) Builds(ctx context.Context, caller *apikey.Key, page database.Page) ([]*database.Build, error) {
+// ListBuilds lists the team's, oldest first.
+func (s *Service) ListBuilds(ctx context.Context, caller *apikey.Key, page database.Page) ([]*database.Build, error) {
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	return s.Store.Builds(ctx, caller.Team, page)
 }
 
-// Cancel returns when a build has ended.
-func (s *Service) Cancel(ctx context.Context, caller *apikey.Key, id string) (*database.Build, error) {
+// CancelBuild returns when a build has ended.
+func (s *Service) CancelBuild(ctx context.Context, caller *apikey.Key, id string) (*database.Build, error) {
 	if err := cmp.Or(caller.Require(apikey.Manage), caller.Require(apikey.Read)); err != nil {
 		return nil, err
 	}
 	return s.awaitBuild(ctx, caller.Team, id, visiting{Cancel: true, Wait: true})
 }
 
-// Follow calls fn with a build's log from an offset on, first perhaps with none of it, and returns the build when it has ended.
-func (s *Service) Follow(ctx context.Context, caller *apikey.Key, id string, offset int, fn func([]byte) error) (*database.Build, error) {
-	record, err := s.Build(ctx, caller, id, false)
+// FollowBuild calls fn with a build's log from an offset on, first perhaps with none of it, and returns the build when it has ended.
+func (s *Service) FollowBuild(ctx context.Context, caller *apikey.Key, id string, offset int, fn func([]byte) error) (*database.Build, error) {
+	record, err := s.GetBuild(ctx, caller, id, false)
 	for wait := false; err == nil && record.EndedAt.IsZero(); wait = true {
 		var seen sight
 		seen, err = s.see(ctx, record, visiting{Offset: &offset, Wait: wait})

@@ -24,7 +24,7 @@ import (
 
 // equipped returns a manifest that has a harness, and no image yet.
 func equipped(m image.Manifest, h *catalog.Harness) image.Manifest {
-	m.Name, m.Description = image.With(m.Name, h.Name), m.Name+" with "+h.Title
+	m.Name, m.Description = image.WithHarness(m.Name, h.Name), m.Name+" with "+h.Title
 	m.Harnesses, m.Resources.Memory, m.Image, m.Registries = append(slices.Clip(m.Harnesses), h.Name), max(m.Resources.Memory, catalog.Memory), "", nil
 	return m
 }
@@ -42,7 +42,7 @@ func (s *Service) equipment(ctx context.Context, team string, base Status, name 
 	if err != nil || !h.Installs() || slices.Contains(base.Manifest.Harnesses, h.Name) {
 		return base, err
 	} else if base.CreatedAt.IsZero() {
-		return s.status(image.With(base.Manifest.Name, h.Name))
+		return s.status(image.WithHarness(base.Manifest.Name, h.Name))
 	}
 	status := Status{Manifest: equipped(base.Manifest, h), State: Missing, on: &base.Manifest, harness: h, locked: base.locked}
 	status.Tags = []string{fmt.Sprintf("%.6x", sha256.Sum256([]byte(base.Manifest.Digest()+h.Install())))}
@@ -55,7 +55,7 @@ func (s *Service) equipment(ctx context.Context, team string, base Status, name 
 
 // copying returns the job that copies a harness into a template.
 func (s *Service) copying(ctx context.Context, team string, into *image.Manifest, h *catalog.Harness) (*builder.Job, error) {
-	from, err := s.provide(ctx, team, image.With(image.Default, h.Name))
+	from, err := s.provide(ctx, team, image.WithHarness(image.Default, h.Name))
 	if err != nil {
 		return nil, err
 	}

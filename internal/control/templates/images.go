@@ -41,7 +41,7 @@ func (s *Service) publish(ctx context.Context, team, build string, m *image.Mani
 			return err
 		}
 		snap := &sandbox.Snapshot{ID: id, Team: team, Name: m.Image, Lineage: ids.Derive(ids.Build, team+" template "+m.Name), Reason: sandbox.ForImage}
-		path, _ := image.Cache{Dir: s.cache.Dir, Own: s.Builder.Images.Dir}.Find(m.Image)
+		path, _ := image.Cache{Dir: s.cache.Dir, PrivateDir: s.Builder.Images.Dir}.Find(m.Image)
 		err = s.Builder.Snapshots.StoreTree(ctx, snap, held, fileTree(path))
 	}
 	if errors.Is(err, database.ErrExists) { // another build has just stored it
@@ -91,8 +91,8 @@ func (s *Service) copyFile(ctx context.Context, w io.Writer, snap *sandbox.Snaps
 	})
 }
 
-// Fetch puts a stored image in the home. It fails with fs.ErrNotExist if no team has it.
-func (s *Service) Fetch(digest string) error {
+// FetchImage puts a stored image in the home. It fails with fs.ErrNotExist if no team has it.
+func (s *Service) FetchImage(digest string) error {
 	s.fetching.Lock()
 	defer s.fetching.Unlock()
 	defer s.use()()
@@ -103,7 +103,7 @@ func (s *Service) Fetch(digest string) error {
 	}
 	err = fs.ErrNotExist
 	for i := 0; i < len(copies) && err != nil; i++ {
-		err = image.Publish(filepath.Dir(path), func(f *os.File) (string, error) {
+		err = image.WriteAtomically(filepath.Dir(path), func(f *os.File) (string, error) {
 			return path, s.copyFile(s.lifetime, s.Builder.Snapshots.Chunks.Reserve.Writer(s.lifetime, f), copies[i])
 		})
 	}
@@ -144,7 +144,7 @@ func (s *Service) evict() error {
 		if m, _ := images.Load(key); m != nil && images.Age(key) < keptPull {
 			pulled[m.Image] = true
 		} else {
-			images.Forget(key)
+			images.RemoveManifest(key)
 		}
 	}
 	dir := filepath.Dir(images.ImagePath("x"))
@@ -154,7 +154,7 @@ func (s *Service) evict() error {
 		copies, err := s.Store.ImageSnapshots(s.lifetime, digest)
 		if err == nil && !pulled[digest] && len(copies) == 0 {
 			s.Pools.Drop(digest)
-			s.Forget(digest)
+			s.ForgetImage(digest)
 			err = os.Remove(filepath.Join(dir, file.Name()))
 		}
 		if err != nil {
@@ -164,21 +164,21 @@ func (s *Service) evict() error {
 	return nil
 }
 
-// Forsake removes from the host what it has in plain text of the templates of a team whose key is revoked.
-func (s *Service) Forsake(ctx context.Context, team string) {
+// PurgeTeam removes from the host what it has in plain text of the templates of a team whose key is revoked.
+func (s *Service) PurgeTeam(ctx context.Context, team string) {
 	versions, err := s.Store.Templates(ctx, team, "")
 	for _, key := range s.Builder.Images.Keys() {
 		if strings.HasPrefix(key, team+"-") {
-			s.Builder.Images.Forget(key)
+			s.Builder.Images.RemoveManifest(key)
 		}
 	}
 	for _, t := range versions {
 		status, _ := statusOf(t)
 		// Another team that has the very same image fetches it again.
 		if os.Remove(s.Builder.Images.ImagePath(status.Manifest.Image)) == nil || s.Replicas.Clustered() {
-			s.Forget(status.Manifest.Image)
+			s.ForgetImage(status.Manifest.Image)
 			s.Pools.Drop(status.Manifest.Image)
-			err = errors.Join(err, s.Cool())
+			err = errors.Join(err, s.PurgeWarmCheckpoints())
 		}
 	}
 	s.tidy()
@@ -202,7 +202,7 @@ func (s *Service) Open(config Config) error {
 		for {
 			s.sweepUploads()
 			s.tidy()
-			_ = s.Stock(s.lifetime) // else it is done when a template is missed
+			_ = s.Sync(s.lifetime) // else it is done when a template is missed
 			select {
 			case <-shelved:
 			case <-time.After(5 * time.Minute):

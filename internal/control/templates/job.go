@@ -59,7 +59,7 @@ func (s *Service) newJob(ctx context.Context, caller *apikey.Key, id string, req
 		return nil, errdefs.New(errdefs.Invalid, "a target, arguments and contexts are for a Dockerfile").WithHint("leave them out")
 	}
 	if req.Name != "" || req.Archive == "" {
-		_, _, err = image.Names(req.Name, req.Tags)
+		_, _, err = image.ParseNameAndTags(req.Name, req.Tags)
 	}
 	if err == nil && req.Dockerfile != "" {
 		j.Dockerfile, err = dockerfile.Parse(req.Dockerfile, req.Args)
@@ -169,7 +169,7 @@ func (j *job) run(ctx context.Context) (name, digest string, err error) {
 	if err != nil {
 		return j.req.Name, "", err
 	}
-	name, tags, err := image.Names(cmp.Or(j.req.Name, m.Name), j.req.Tags)
+	name, tags, err := image.ParseNameAndTags(cmp.Or(j.req.Name, m.Name), j.req.Tags)
 	if err != nil {
 		return j.req.Name, "", err
 	}

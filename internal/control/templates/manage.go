@@ -42,7 +42,7 @@ func (s *Service) Tag(ctx context.Context, caller *apikey.Key, ref, tag string) 
 		return Status{}, t.DecryptErr
 	}
 	status, err := statusOf(t)
-	if err = errors.Join(err, image.CheckTag(tag)); err == nil {
+	if err = errors.Join(err, image.ValidateTag(tag)); err == nil {
 		err = s.record(ctx, caller.Team, &status.Manifest, []string{tag})
 	}
 	if err != nil {
@@ -86,7 +86,7 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, text string) e
 		}
 		if copies, err := s.Store.ImageSnapshots(ctx, status.Manifest.Image); err == nil && len(copies) == 0 && s.shelf != nil && !s.shelf.Has(s.cache.ImagePath(status.Manifest.Image)) {
 			s.Pools.Drop(status.Manifest.Image) // no replica need have a copy to miss
-			s.Forget(status.Manifest.Image)
+			s.ForgetImage(status.Manifest.Image)
 		}
 	}
 	s.tidy()

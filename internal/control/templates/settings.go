@@ -56,10 +56,10 @@ func settle(m *image.Manifest, name string, settings paddock.TemplateSettings) {
 	}
 	m.Env, m.Warm = merged(m.Env, settings.Env), merged(m.Warm, settings.Warm)
 	if settings.UseCmd {
-		m.Start = dockerfile.Script(slices.Concat(m.Entrypoint, m.Cmd))
+		m.Start = dockerfile.ShellQuote(slices.Concat(m.Entrypoint, m.Cmd))
 		m.Ready = ""
 		if len(m.Health) > 1 && m.Health[0] == "CMD" {
-			m.Ready = dockerfile.Script(m.Health[1:])
+			m.Ready = dockerfile.ShellQuote(m.Health[1:])
 		} else if len(m.Health) > 1 {
 			m.Ready = m.Health[1]
 		}

@@ -9,19 +9,21 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/image"
 )
 
-// Shelf has the built-in templates of a cluster, whose replicas each have a cache of their own.
-type Shelf interface {
+// ArtifactCache has the built-in templates of a cluster, whose replicas each have a cache of their own.
+type ArtifactCache interface {
 	Refresh(ctx context.Context) error
 	Has(cached string) bool
 	Put(ctx context.Context, cached string) error
 	Get(ctx context.Context, cached string) error
 }
 
-// Share makes the built-in templates those of a shelf. It comes before any other call.
-func (all *BuiltIns) Share(shelf Shelf) { all.shelf, all.cache.Elsewhere = shelf, shelf.Has }
+// UseArtifactCache makes the built-in templates those of a shelf. It comes before any other call.
+func (all *BuiltIns) UseArtifactCache(shelf ArtifactCache) {
+	all.shelf, all.cache.CanFetch = shelf, shelf.Has
+}
 
-// Stock learns of the templates that others have put on the shelf. Their images come when they are needed.
-func (all *BuiltIns) Stock(ctx context.Context) error {
+// Sync learns of the templates that others have put on the shelf. Their images come when they are needed.
+func (all *BuiltIns) Sync(ctx context.Context) error {
 	if all.shelf == nil {
 		return nil
 	}
@@ -48,7 +50,7 @@ func (all *BuiltIns) fetch(ctx context.Context, key, as string) error {
 }
 
 // shelve puts the manifest there last, so that none is found without its image.
-func (all *BuiltIns) shelve(ctx context.Context, shelf Shelf, key string, m *image.Manifest) error {
+func (all *BuiltIns) shelve(ctx context.Context, shelf ArtifactCache, key string, m *image.Manifest) error {
 	scratch, err := os.MkdirTemp("", "paddock-")
 	if err != nil {
 		return err
@@ -62,7 +64,7 @@ func (all *BuiltIns) shelve(ctx context.Context, shelf Shelf, key string, m *ima
 }
 
 // Upload puts a template that has been built here on a cluster's shelf, unless that has it.
-func (all *BuiltIns) Upload(ctx context.Context, shelf Shelf, name string) error {
+func (all *BuiltIns) Upload(ctx context.Context, shelf ArtifactCache, name string) error {
 	status, err := all.status(name)
 	if err != nil {
 		return err

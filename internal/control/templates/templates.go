@@ -89,11 +89,11 @@ type Config struct {
 	Web http.RoundTripper
 	// Aliases has the template that the operator has a name stand for, as of an image that cannot be pulled.
 	Aliases map[string]string
-	// Cool removes what the host has of booted templates.
-	Cool func() error
-	// Forget removes what other hosts have of an image.
-	Forget   func(digest string)
-	Replicas *cluster.Group
+	// PurgeWarmCheckpoints removes what the host has of booted templates.
+	PurgeWarmCheckpoints func() error
+	// ForgetImage removes what other hosts have of an image.
+	ForgetImage func(digest string)
+	Replicas    *cluster.Group
 }
 
 // Service holds the use cases of templates.

@@ -32,8 +32,8 @@ func (s *Service) Upload(ctx context.Context, caller *apikey.Key, body io.Reader
 	return id, s.UploadAs(ctx, caller, id, body, length)
 }
 
-// Renew reports whether the team has an upload, and keeps that for as long as a new one.
-func (s *Service) Renew(ctx context.Context, caller *apikey.Key, id string) (bool, error) {
+// RenewUpload reports whether the team has an upload, and keeps that for as long as a new one.
+func (s *Service) RenewUpload(ctx context.Context, caller *apikey.Key, id string) (bool, error) {
 	if err := caller.Require(apikey.Manage); err != nil {
 		return false, err
 	}
@@ -61,7 +61,7 @@ func (s *Service) UploadAs(ctx context.Context, caller *apikey.Key, id string, b
 		path = filepath.Join(s.uploadDir(), snap.ID)
 		defer os.Remove(path)
 	}
-	err := image.Publish(s.uploadDir(), func(f *os.File) (string, error) {
+	err := image.WriteAtomically(s.uploadDir(), func(f *os.File) (string, error) {
 		n, err := io.Copy(s.Builder.Snapshots.Chunks.Reserve.Writer(ctx, f), io.LimitReader(body, limit+1))
 		switch {
 		case n > limit:

@@ -86,24 +86,26 @@ func (s *server) buildRoutes() {
 	start.DefaultStatus = http.StatusCreated
 	start.Description = "A build that fails is a result, with its `error`."
 	handle(s, start, func(ctx context.Context, in *buildInput) (*reply[paddock.Build], error) {
-		build, err := s.Templates.Start(ctx, caller(ctx), &in.Body)
+		build, err := s.Templates.StartBuild(ctx, caller(ctx), &in.Body)
 		if err == nil && (in.Body.Wait == nil || *in.Body.Wait) {
-			build, err = s.Templates.Build(ctx, caller(ctx), build.ID, true)
+			build, err = s.Templates.GetBuild(ctx, caller(ctx), build.ID, true)
 		}
 		return answer(buildInfo)(build, err)
 	})
 	handle(s, operation("GET /v1/builds", "list-builds", "List the team's recent builds, oldest first"),
 		func(ctx context.Context, in *Paging) (*reply[paddock.Page[paddock.Build]], error) {
-			return pageOf(*in, func(page database.Page) ([]*database.Build, error) { return s.Templates.Builds(ctx, caller(ctx), page) },
+			return pageOf(*in, func(page database.Page) ([]*database.Build, error) {
+				return s.Templates.ListBuilds(ctx, caller(ctx), page)
+			},
 				func(b *database.Build) (time.Time, string) { return b.CreatedAt, b.ID }, buildInfo)
 		})
 	handle(s, operation("GET "+buildPath, "get-build", "Show a build, or wait for its end"),
 		func(ctx context.Context, in *getBuildInput) (*reply[paddock.Build], error) {
-			return answer(buildInfo)(s.Templates.Build(ctx, caller(ctx), in.Build, in.Wait))
+			return answer(buildInfo)(s.Templates.GetBuild(ctx, caller(ctx), in.Build, in.Wait))
 		})
 	handle(s, operation("POST "+buildPath+"/cancel", "cancel-build", "Cancel a build"),
 		func(ctx context.Context, in *InBuild) (*reply[paddock.Build], error) {
-			return answer(buildInfo)(s.Templates.Cancel(ctx, caller(ctx), in.Build))
+			return answer(buildInfo)(s.Templates.CancelBuild(ctx, caller(ctx), in.Build))
 		})
 	events := operation("GET "+buildPath+"/events", "follow-build", "Follow a build's log, and its end")
 	events.Description = "Events: `log`, with `{data}`; and last `end` with the build, or `error` with a problem."
@@ -114,7 +116,7 @@ func (s *server) followBuild(w http.ResponseWriter, r *http.Request, in *followB
 	return serveEvents(w, r, func(events *eventStream) error {
 		var held []byte
 		offset := in.LastEventID
-		build, err := s.Templates.Follow(r.Context(), caller(r.Context()), in.Build, offset, func(part []byte) error {
+		build, err := s.Templates.FollowBuild(r.Context(), caller(r.Context()), in.Build, offset, func(part []byte) error {
 			var chunk paddock.OutputChunk
 			chunk.Data, held = encode("text", slices.Concat(held, part), true)
 			offset += len(part)

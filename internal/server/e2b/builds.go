@@ -65,7 +65,7 @@ func (s *server) draft(c *call, in *draftRequest) (any, error) {
 	if free := int64(in.FreeDiskMB) << 20; free > image.DefaultResources.Disk {
 		req.Disk = paddock.Size(free)
 	}
-	id, err := s.Templates.Draft(c.Context(), c.key, req)
+	id, err := s.Templates.SaveDraft(c.Context(), c.key, req)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func uploadOf(name, hash string) string { return ids.Derive(ids.Upload, nameOf(n
 
 func (s *server) uploadLink(c *call, _ *none) (any, error) {
 	id := uploadOf(c.PathValue("template"), c.PathValue("hash"))
-	present, err := s.Templates.Renew(c.Context(), c.key, id)
+	present, err := s.Templates.RenewUpload(c.Context(), c.key, id)
 	link := url.URL{Scheme: "http", Host: c.Host, Path: "/templatecontent/" + id + "/" + s.Passes.Token(scopedtoken.Upload, id, c.key.ID)}
 	if c.TLS != nil || c.Header.Get("X-Forwarded-Proto") == "https" {
 		link.Scheme = "https"
@@ -97,7 +97,7 @@ func (s *server) upload(w http.ResponseWriter, r *http.Request) {
 
 func (s *server) startBuild(c *call, in *recipe) (any, error) {
 	id := buildOf(c.PathValue("build"))
-	req, err := s.Templates.Drafted(c.Context(), c.key, id)
+	req, err := s.Templates.LoadDraft(c.Context(), c.key, id)
 	if err != nil {
 		return nil, err
 	}
@@ -156,15 +156,15 @@ func (s *server) buildStatus(c *call, _ *none) (any, error) {
 	out := buildStatus{Template: c.PathValue("template"), Build: c.PathValue("build"), Status: "waiting", Logs: []string{}, Entries: []logEntry{}}
 	skip, skipErr := c.number("logsOffset", math.MaxInt32)
 	limit, limitErr := c.number("limit", math.MaxInt32)
-	build, err := s.Templates.Build(c.Context(), c.key, id, false)
+	build, err := s.Templates.GetBuild(c.Context(), c.key, id, false)
 	if errdefs.Is(err, errdefs.NotFound) {
-		_, err = s.Templates.Drafted(c.Context(), c.key, id)
+		_, err = s.Templates.LoadDraft(c.Context(), c.key, id)
 		return out, err
 	} else if err := cmp.Or(err, skipErr, limitErr); err != nil {
 		return nil, err
 	}
 	var log string
-	if _, err := s.Templates.Follow(c.Context(), c.key, id, 0, func(part []byte) error { log = string(part); return errEnough }); !errors.Is(err, errEnough) {
+	if _, err := s.Templates.FollowBuild(c.Context(), c.key, id, 0, func(part []byte) error { log = string(part); return errEnough }); !errors.Is(err, errEnough) {
 		return nil, err
 	}
 	// Lines are counted, so one is shown only when it is whole.

@@ -44,7 +44,7 @@ func (s *server) reference(ctx context.Context, key *apikey.Key, text string) (s
 	name, tag := split(text)
 	ref := name + ":" + swapTag(tag)
 	if id := buildOf(tag); id != "" {
-		if build, err := s.Templates.Build(ctx, key, id, false); err == nil && build.Digest != "" {
+		if build, err := s.Templates.GetBuild(ctx, key, id, false); err == nil && build.Digest != "" {
 			ref = name + "@" + build.Digest
 		}
 	}

@@ -79,7 +79,7 @@ func (s *server) templateRoutes() {
 	route(s, "DELETE /templates/tags", http.StatusNoContent, func(c *call, in *tagsRequest) (_ any, err error) {
 		for i := 0; i < len(in.Tags) && err == nil && !idempotency.AlreadyDone(c.Context()); i++ {
 			// A tag that is empty or has a digest in it would name more.
-			err = image.CheckTag(in.Tags[i])
+			err = image.ValidateTag(in.Tags[i])
 			if err == nil {
 				err = s.Templates.Delete(idempotency.WithSeed(c.Context(), in.Tags[i]), c.key, nameOf(in.Name)+":"+swapTag(in.Tags[i]))
 			}
@@ -112,7 +112,7 @@ func (s *server) catalogue(c *call) (all catalogue, err error) {
 func (s *server) buildListing(c *call) listing[*database.Build] {
 	return listing[*database.Build]{
 		fetch: func(page database.Page) ([]*database.Build, error) {
-			return s.Templates.Builds(c.Context(), c.key, page)
+			return s.Templates.ListBuilds(c.Context(), c.key, page)
 		},
 		place: func(b *database.Build) (time.Time, string) { return b.CreatedAt, b.ID },
 	}
@@ -273,7 +273,7 @@ func (s *server) listBuilds(c *call, all catalogue, name string) (any, error) {
 func (s *server) assignTags(c *call, in *tagsRequest) (any, error) {
 	ref, err := s.reference(c.Context(), c.key, in.Target)
 	for _, name := range in.Tags {
-		err = cmp.Or(err, image.CheckTag(name))
+		err = cmp.Or(err, image.ValidateTag(name))
 	}
 	var status templates.Status
 	for i := 0; i < len(in.Tags) && err == nil; i++ {

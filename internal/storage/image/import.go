@@ -23,7 +23,7 @@ import (
 // refuses them, and devices because the driver provides /dev.
 func (c Cache) Import(root io.Reader) (digest string, err error) {
 	dir := filepath.Dir(c.ImagePath("x"))
-	err = Publish(dir, func(f *os.File) (string, error) {
+	err = WriteAtomically(dir, func(f *os.File) (string, error) {
 		if err := convert(f, root, dir); err != nil {
 			return "", err
 		}
@@ -42,7 +42,7 @@ func (c Cache) Import(root io.Reader) (digest string, err error) {
 func (c Cache) ImportScratch(root io.Reader) (name string, err error) {
 	name = tempPrefix + strings.ToLower(rand.Text()) // a node keeps an image by its name
 	dir := filepath.Dir(c.ImagePath(name))
-	return name, Publish(dir, func(f *os.File) (string, error) { return c.ImagePath(name), convert(f, root, dir) })
+	return name, WriteAtomically(dir, func(f *os.File) (string, error) { return c.ImagePath(name), convert(f, root, dir) })
 }
 
 func convert(out io.WriteSeeker, root io.Reader, tempDir string) error {

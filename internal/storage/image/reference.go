@@ -33,19 +33,19 @@ func ParseReference(text string) (ref Reference) {
 	return Reference{Name: name, Tag: tag, Digest: digest}
 }
 
-// With names a template that has a harness added.
-func With(template, harness string) string { return template + "+" + harness }
+// WithHarness names a template that has a harness added.
+func WithHarness(template, harness string) string { return template + "+" + harness }
 
-// CheckTag refuses what a registry would.
-func CheckTag(tag string) error {
+// ValidateTag refuses what a registry would.
+func ValidateTag(tag string) error {
 	if ok, _ := regexp.MatchString(`^\w[\w.-]{0,127}$`, tag); !ok {
 		return errdefs.New(errdefs.Invalid, "%.80q cannot be a tag", tag).WithHint("use up to 128 letters, digits, dots, dashes and underscores")
 	}
 	return nil
 }
 
-// Names reads the NAME[:TAG] of a new version, and its further tags.
-func Names(text string, more []string) (name string, tags []string, err error) {
+// ParseNameAndTags reads the NAME[:TAG] of a new version, and its further tags.
+func ParseNameAndTags(text string, more []string) (name string, tags []string, err error) {
 	name, tag, _ := strings.Cut(text, ":")
 	tags = []string{cmp.Or(tag, Latest)}
 	err = sandbox.ValidateName("template", name)
@@ -53,7 +53,7 @@ func Names(text string, more []string) (name string, tags []string, err error) {
 		return "", nil, errdefs.New(errdefs.Invalid, "there are %d tags", len(more)).WithHint("give at most %d", maxTags)
 	}
 	for _, tag := range slices.Concat(tags, more) {
-		err = cmp.Or(err, CheckTag(tag))
+		err = cmp.Or(err, ValidateTag(tag))
 		if !slices.Contains(tags, tag) {
 			tags = append(tags, tag)
 		}

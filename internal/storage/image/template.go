@@ -70,14 +70,14 @@ func (m *Manifest) Digest() string {
 type Cache struct {
 	Dir string
 	// Own, if set, is another such folder, with the images that are one server's alone.
-	Own string
+	PrivateDir string
 	// Elsewhere, if set, reports whether an image that is not at its path can be fetched.
-	Elsewhere func(path string) bool
+	CanFetch func(path string) bool
 }
 
 // Find returns where an image is, if it is anywhere.
 func (c Cache) Find(digest string) (path string, found bool) {
-	for _, dir := range []string{c.Own, c.Dir} {
+	for _, dir := range []string{c.PrivateDir, c.Dir} {
 		path = Cache{Dir: dir}.ImagePath(digest)
 		if _, err := os.Stat(path); dir != "" && err == nil {
 			return path, true
@@ -104,7 +104,7 @@ func (c Cache) Load(key string) (*Manifest, error) {
 	if err == nil && m.Version != FormatVersion {
 		err = fmt.Errorf("its format is version %d, and this release reads %d", m.Version, FormatVersion)
 	}
-	if err == nil && (c.Elsewhere == nil || !c.Elsewhere(c.ImagePath(m.Image))) {
+	if err == nil && (c.CanFetch == nil || !c.CanFetch(c.ImagePath(m.Image))) {
 		_, err = os.Stat(c.ImagePath(m.Image))
 	}
 	switch {
@@ -122,7 +122,7 @@ func (c Cache) Save(key string, m *Manifest) error {
 	if err != nil {
 		return err
 	}
-	return Publish(filepath.Dir(c.ManifestPath(key)), func(f *os.File) (string, error) {
+	return WriteAtomically(filepath.Dir(c.ManifestPath(key)), func(f *os.File) (string, error) {
 		_, err := f.Write(append(content, '\n'))
 		return c.ManifestPath(key), err
 	})
@@ -148,11 +148,11 @@ func (c Cache) Age(key string) time.Duration {
 	return time.Since(info.ModTime())
 }
 
-// Forget removes a key, and leaves its image.
-func (c Cache) Forget(key string) { _ = os.Remove(c.ManifestPath(key)) }
+// RemoveManifest removes a key, and leaves its image.
+func (c Cache) RemoveManifest(key string) { _ = os.Remove(c.ManifestPath(key)) }
 
-// Publish has write fill a temporary file and name it, and then makes it appear whole.
-func Publish(dir string, write func(*os.File) (string, error)) error {
+// WriteAtomically has write fill a temporary file and name it, and then makes it appear whole.
+func WriteAtomically(dir string, write func(*os.File) (string, error)) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}

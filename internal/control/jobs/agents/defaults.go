@@ -47,7 +47,7 @@ func (d *SandboxDefaults) ApplyDefaults(ctx context.Context, team string, req *l
 
 	req.Agent.Harness = harness.Name
 	if harness.Installs() && req.From == "" {
-		req.Template = image.With(cmp.Or(req.Template, image.Default), harness.Name)
+		req.Template = image.WithHarness(cmp.Or(req.Template, image.Default), harness.Name)
 	}
 	for _, server := range req.Agent.MCP {
 		if server.URL != "" {

@@ -74,7 +74,7 @@ func (l *Launcher) configFor(ctx context.Context, spec launcher.Spec) (runnerCon
 		Cgroup:     l.parentCgroup.Child("paddock-" + spec.ID),
 		Runtime:    runtime,
 		Cache:      l.options.Cache,
-		TeamImages: l.Images().Own,
+		TeamImages: l.Images().PrivateDir,
 		WarmDir:    l.warmDir(),
 		Rootless:   isRootless(),
 		CaptureDir: l.CaptureDir(),

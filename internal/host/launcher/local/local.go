@@ -96,7 +96,7 @@ func (l *Launcher) warmDir() string { return filepath.Join(l.options.Dir, "warm"
 
 // Images returns the cache in which runners find the images of templates.
 func (l *Launcher) Images() image.Cache {
-	return image.Cache{Dir: l.options.Cache, Own: filepath.Join(l.options.Dir, "templates")}
+	return image.Cache{Dir: l.options.Cache, PrivateDir: filepath.Join(l.options.Dir, "templates")}
 }
 
 // CaptureDir returns the directory in which runners write captures and read checkpoints.

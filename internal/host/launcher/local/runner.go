@@ -67,7 +67,7 @@ func (c runnerConfig) serveConfig(dir string) runner.Config {
 	config := runner.Config{
 		EmptyImage:      c.Runtime.BootImage,
 		Dir:             dir,
-		Images:          image.Cache{Dir: c.Cache, Own: c.TeamImages},
+		Images:          image.Cache{Dir: c.Cache, PrivateDir: c.TeamImages},
 		WarmDir:         c.WarmDir,
 		CaptureDir:      c.CaptureDir,
 		VolumeDir:       c.VolumeDir,

@@ -13,9 +13,9 @@ import (
 	"github.com/paddock-run/paddock/internal/sys/textfile"
 )
 
-// Ignorer reads the .dockerignore of a folder, or the one that is named for its Dockerfile. What it
+// LoadIgnoreFile reads the .dockerignore of a folder, or the one that is named for its Dockerfile. What it
 // returns tells of each name whether it is left out, and of a folder whether all within it is too.
-func Ignorer(dir, dockerfile string) (func(name string) (ignored, wholly bool), error) {
+func LoadIgnoreFile(dir, dockerfile string) (func(name string) (ignored, wholly bool), error) {
 	file := dockerfile + ".dockerignore"
 	text, err := textfile.Read(file)
 	if errors.Is(err, fs.ErrNotExist) || dockerfile == "" {

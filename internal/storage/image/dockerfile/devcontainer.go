@@ -171,7 +171,7 @@ func commandsOf(command any, v variables) (scripts []string) {
 		for _, arg := range command {
 			argv = append(argv, v.plain(fmt.Sprint(arg)))
 		}
-		return commandsOf(Script(argv), v)
+		return commandsOf(ShellQuote(argv), v)
 	case map[string]any:
 		for _, name := range slices.Sorted(maps.Keys(command)) {
 			scripts = append(scripts, commandsOf(command[name], v)...)
@@ -180,8 +180,8 @@ func commandsOf(command any, v variables) (scripts []string) {
 	return scripts
 }
 
-// Script quotes argv for a shell.
-func Script(argv []string) string {
+// ShellQuote quotes argv for a shell.
+func ShellQuote(argv []string) string {
 	quoted := make([]string, len(argv))
 	for i, arg := range argv {
 		quoted[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"

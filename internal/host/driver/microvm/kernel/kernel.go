@@ -132,7 +132,7 @@ func (s Source) addInitramfs(dir, vmlinux string) (microvm.BootFiles, error) {
 		return files, err
 	}
 
-	err := image.Publish(dir, func(f *os.File) (string, error) {
+	err := image.WriteAtomically(dir, func(f *os.File) (string, error) {
 		return files.Initramfs, writeInitramfs(f, s.BootImage, dir)
 	})
 	return files, err
@@ -161,7 +161,7 @@ type loadedKernel struct {
 // store replaces dir with the kernel's files. It writes the vmlinux last, because that file marks dir as complete.
 func (k *loadedKernel) store(dir string) error {
 	write := func(name string, content []byte) error {
-		return image.Publish(dir, func(f *os.File) (string, error) {
+		return image.WriteAtomically(dir, func(f *os.File) (string, error) {
 			_, err := f.Write(content)
 			return filepath.Join(dir, name), err
 		})
