@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,79 +18,136 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-const hintSize = 10
+const (
+	// hintLength is how many leading characters of a secret are stored, so that a user can recognize the key.
+	hintLength = 10
+	// maxCeilings limits a chain of keys that create each other, since each key copies all its ancestors' ceilings.
+	maxCeilings = 16
+)
 
-// KeyRequest describes a new key. Every field is optional.
+// KeyRequest describes a new API key. Every field is optional.
 type KeyRequest struct {
-	// Team is the caller's own unless the caller is an operator.
+	// Team defaults to the caller's team. Only an operator may name another.
 	Team   string
 	Name   string
 	Scopes []apikey.Scope
 	TTL    time.Duration
-	// Ceiling, unless nil, is all that the key's sandboxes may reach.
+	// Ceiling is the most that the key's sandboxes may reach. Nil adds no limit, and an empty list allows nothing.
 	Ceiling []string
-	// Isolation, unless empty, is the kind of wall that it requires.
+	// Isolation, if set, restricts the key to sandboxes with that isolation.
 	Isolation sandbox.Isolation
 }
 
-// CreateKey returns a new key and its secret, which can never be read again. A
-// key cannot make one that may do more, reach more, require less or last longer than itself.
+// CreateKey returns a new API key and its secret, which can never be read again.
+//
+// The new key is never more powerful than the caller. It can have only the caller's scopes, inherits the caller's
+// ceilings and required isolation, and expires no later than the caller does.
 func (s *Service) CreateKey(ctx context.Context, caller *apikey.Key, req KeyRequest) (*apikey.Key, string, error) {
-	team, err := s.administered(ctx, caller, req.Team)
-	if err == nil {
-		err = s.Quotas.RequireNoQuota(ctx, caller)
-	}
+	team, err := s.administeredTeam(ctx, caller, req.Team)
 	if err != nil {
 		return nil, "", err
 	}
-	if req.Name != "" {
-		if err := sandbox.ValidateName("key", req.Name); err != nil {
-			return nil, "", err
-		}
-	}
-	if err := req.Isolation.ValidateRequirement(); err != nil {
+	if err := s.Quotas.RequireNoQuota(ctx, caller); err != nil {
 		return nil, "", err
 	}
 	if len(req.Scopes) == 0 {
 		req.Scopes = apikey.DefaultScopes
 	}
-	for _, scope := range req.Scopes {
-		if !slices.Contains(apikey.AllScopes, scope) {
-			return nil, "", errdefs.New(errdefs.Invalid, "%q is not a scope", scope).WithHint("choose from %v", apikey.AllScopes)
-		}
-		if err := caller.Require(scope); err != nil {
-			return nil, "", err
-		}
+	if err := req.validate(caller); err != nil {
+		return nil, "", err
 	}
+
 	secret := apikey.NewSecret()
 	key := newKey(idempotency.ID(ctx, ids.Key), team, req.Name, secret, req.Scopes)
 	key.Isolation = cmp.Or(caller.Isolation, req.Isolation)
 	if req.TTL > 0 {
 		key.ExpiresAt = key.CreatedAt.Add(req.TTL)
 	}
-	if !caller.ExpiresAt.IsZero() && (key.ExpiresAt.IsZero() || key.ExpiresAt.After(caller.ExpiresAt)) {
-		key.ExpiresAt = caller.ExpiresAt
+	key.ExpiresAt = limitExpiry(key.ExpiresAt, caller)
+	key.Ceilings, err = req.ceilings(caller, key.ID)
+	if err != nil {
+		return nil, "", err
 	}
-	key.Ceilings = slices.Clone(caller.Ceilings)
-	if req.Ceiling != nil {
-		rules, err := netpolicy.ParseAll("ceiling", req.Ceiling)
-		if err != nil {
-			return nil, "", err
-		} else if len(key.Ceilings) >= maxCeilings {
-			return nil, "", errdefs.New(errdefs.Invalid, "the key would have over %d ceilings, with those that it inherits", maxCeilings).WithHint("make it with a key nearer the first")
-		}
-		key.Ceilings = append(key.Ceilings, netpolicy.Ceiling{Owner: key.ID, Rules: rules})
-	}
+
 	err = s.insertKey(ctx, key)
 	if errors.Is(err, database.ErrExists) {
-		err = errdefs.New(errdefs.IdempotencyConflict, "this request already made the key %s, whose secret is not kept", key.ID).
-			WithHint("revoke that key, and make another")
+		return nil, "", errdefs.New(errdefs.IdempotencyConflict,
+			"this request already created the key %s, and its secret cannot be shown again", key.ID).
+			WithHint("revoke that key, and create another")
 	}
-	return key, secret, err
+	if err != nil {
+		return nil, "", err
+	}
+	return key, secret, nil
 }
 
-// maxCeilings bounds a line of keys, each of which has a copy of every ceiling above it.
-const maxCeilings = 16
+func (r KeyRequest) validate(caller *apikey.Key) error {
+	if r.Name != "" {
+		if err := sandbox.ValidateName("key", r.Name); err != nil {
+			return err
+		}
+	}
+	if err := r.Isolation.ValidateRequirement(); err != nil {
+		return err
+	}
+	for _, scope := range r.Scopes {
+		if !slices.Contains(apikey.AllScopes, scope) {
+			return errdefs.New(errdefs.Invalid, "%q is not a scope", scope).WithHint("choose from %v", apikey.AllScopes)
+		}
+		if err := caller.Require(scope); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ceilings returns the new key's ceilings: the caller's, followed by the ceiling in the request.
+func (r KeyRequest) ceilings(caller *apikey.Key, keyID string) ([]netpolicy.Ceiling, error) {
+	inherited := slices.Clone(caller.Ceilings)
+	if r.Ceiling == nil {
+		return inherited, nil
+	}
+
+	rules, err := netpolicy.ParseAll("ceiling", r.Ceiling)
+	if err != nil {
+		return nil, err
+	}
+	if len(inherited) >= maxCeilings {
+		return nil, errdefs.New(errdefs.Invalid,
+			"the key would have more than %d ceilings, counting the ceilings that it inherits", maxCeilings).
+			WithHint("create it with a key that has fewer ceilings")
+	}
+	return append(inherited, netpolicy.Ceiling{Owner: keyID, Rules: rules}), nil
+}
+
+// limitExpiry brings an expiry forward, if need be, so that a credential does not outlive the key that issues it. The
+// zero time means never.
+func limitExpiry(expiry time.Time, issuer *apikey.Key) time.Time {
+	if issuer.ExpiresAt.IsZero() {
+		return expiry
+	}
+	if expiry.IsZero() || expiry.After(issuer.ExpiresAt) {
+		return issuer.ExpiresAt
+	}
+	return expiry
+}
+
+// newKey returns the record for a well-formed secret. It puts the scopes in their standard order, without repeats.
+func newKey(id, team, name, secret string, scopes []apikey.Scope) *apikey.Key {
+	hash, _ := apikey.Hash(secret)
+	ordered := slices.DeleteFunc(slices.Clone(apikey.AllScopes), func(scope apikey.Scope) bool {
+		return !slices.Contains(scopes, scope)
+	})
+	return &apikey.Key{
+		ID:        id,
+		Team:      team,
+		Name:      name,
+		Hash:      hash,
+		Hint:      secret[:hintLength],
+		Scopes:    ordered,
+		CreatedAt: database.Now(),
+	}
+}
 
 func (s *Service) insertKey(ctx context.Context, key *apikey.Key) error {
 	details := audit.Details{"name": key.Name, "scopes": key.Scopes, "ceilings": key.Ceilings}
@@ -99,37 +157,42 @@ func (s *Service) insertKey(ctx context.Context, key *apikey.Key) error {
 	return s.DB.InsertKey(ctx, key, audit.New(ctx, key.Team, audit.KeyCreate, key.ID, details))
 }
 
-func newKey(id, team, name, secret string, scopes []apikey.Scope) *apikey.Key {
-	hash, _ := apikey.Hash(secret)
-	ordered := slices.DeleteFunc(slices.Clone(apikey.AllScopes), func(s apikey.Scope) bool { return !slices.Contains(scopes, s) })
-	return &apikey.Key{ID: id, Team: team, Name: name, Hash: hash, Hint: secret[:hintSize], Scopes: ordered, CreatedAt: database.Now()}
-}
-
-// ListKeys lists the keys of a team, by default the caller's.
-func (s *Service) ListKeys(ctx context.Context, caller *apikey.Key, team string, page database.Page) ([]*apikey.Key, error) {
-	id, err := s.administered(ctx, caller, team)
+// ListKeys lists the API keys of a team, which defaults to the caller's.
+func (s *Service) ListKeys(
+	ctx context.Context, caller *apikey.Key, teamRef string, page database.Page,
+) ([]*apikey.Key, error) {
+	team, err := s.administeredTeam(ctx, caller, teamRef)
 	if err != nil {
 		return nil, err
 	}
-	return s.DB.Keys(ctx, id, page)
+	return s.DB.Keys(ctx, team, page)
 }
 
-// RevokeKey ends a key for good.
+// RevokeKey disables an API key permanently. Only an operator may revoke another team's key, or an operator's key.
 func (s *Service) RevokeKey(ctx context.Context, caller *apikey.Key, id string) error {
 	if err := caller.Require(apikey.Admin); err != nil {
 		return err
 	}
-	notOperator := caller.Require(apikey.Operator)
+
 	key, err := s.DB.Key(ctx, id)
-	switch {
-	case errors.Is(err, database.ErrNotFound), err == nil && key.Team != caller.Team && notOperator != nil:
-		return errdefs.New(errdefs.NotFound, "there is no key %.40q", id).WithHint("give the ID that `paddock key ls` shows")
-	case err != nil:
-		return err
-	case key.Require(apikey.Operator) == nil && notOperator != nil:
-		return notOperator
+	if errors.Is(err, database.ErrNotFound) {
+		return errKeyNotFound(id)
 	}
-	if err := s.DB.RevokeKey(ctx, id, database.Now(), audit.New(ctx, key.Team, audit.KeyRevoke, id, nil)); err != nil {
+	if err != nil {
+		return err
+	}
+	if key.Team != caller.Team && !caller.Has(apikey.Operator) {
+		// Any other answer would reveal that the key exists.
+		return errKeyNotFound(id)
+	}
+	if key.Has(apikey.Operator) {
+		if err := caller.Require(apikey.Operator); err != nil {
+			return err
+		}
+	}
+
+	event := audit.New(ctx, key.Team, audit.KeyRevoke, id, nil)
+	if err := s.DB.RevokeKey(ctx, id, database.Now(), event); err != nil {
 		return err
 	}
 	if s.OnRevoke != nil {
@@ -138,35 +201,16 @@ func (s *Service) RevokeKey(ctx context.Context, caller *apikey.Key, id string) 
 	return nil
 }
 
-// administered returns the ID of a team whose keys the caller may manage.
-func (s *Service) administered(ctx context.Context, caller *apikey.Key, ref string) (string, error) {
-	if err := caller.Require(apikey.Admin); err != nil || ref == "" {
-		return caller.Team, err
-	}
-	team, err := s.team(ctx, ref)
-	if err == nil && team.ID == caller.Team {
-		return team.ID, nil
-	}
-	// Checked before the lookup's own error, which would tell which teams exist.
-	if err := caller.Require(apikey.Operator); err != nil {
-		return "", err
-	}
-	if err != nil {
-		return "", err
-	}
-	return team.ID, nil
+func errKeyNotFound(id string) error {
+	return errdefs.New(errdefs.NotFound, "there is no key %.40q", id).WithHint("give the ID that `paddock key ls` shows")
 }
 
-// Bootstrap makes secret a key with every scope in the default team. It is for
-// the server's own host, where owning the home folder is proof enough.
+// Bootstrap registers a secret as an API key with every scope in the default team, and creates that team if need be.
+// It checks no caller, because only the server itself calls it: access to the server's home directory is proof enough.
 func (s *Service) Bootstrap(ctx context.Context, name, secret string) error {
-	team := &apikey.Team{ID: ids.New(ids.Team), Name: defaultTeam, CreatedAt: database.Now()}
-	err := s.DB.InsertTeam(ctx, team, audit.New(ctx, team.ID, audit.TeamCreate, team.Name, nil))
-	if errors.Is(err, database.ErrExists) {
-		team, err = s.DB.Team(ctx, defaultTeam)
-	}
+	team, err := s.ensureTeam(ctx, defaultTeam)
 	if err != nil {
-		return err
+		return fmt.Errorf("create the default team: %w", err)
 	}
 	return s.insertKey(ctx, newKey(ids.New(ids.Key), team.ID, name, secret, apikey.AllScopes))
 }

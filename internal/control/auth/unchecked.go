@@ -9,33 +9,35 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// WithUncheckedErrors wraps a store so that a failed lookup of a credential is an *audit.UncheckedError. The edge that
-// refuses the call can then record who made it.
-func WithUncheckedErrors(db Store) Store { return credentialStore{db} }
+// WithUncheckedErrors wraps a database so that a lookup of a credential fails with an *audit.UncheckedError, which
+// names the credential. An edge that refuses a request during an outage can then still record who made the request.
+func WithUncheckedErrors(db Database) Database { return uncheckedErrorDB{db} }
 
-type credentialStore struct{ Store }
+type uncheckedErrorDB struct{ Database }
 
-func (s credentialStore) KeyByHash(ctx context.Context, hash string) (*apikey.Key, error) {
-	key, err := s.Store.KeyByHash(ctx, hash)
-	return key, unchecked(audit.Credential{KeyHash: hash}, err)
+func (db uncheckedErrorDB) KeyByHash(ctx context.Context, hash string) (*apikey.Key, error) {
+	key, err := db.Database.KeyByHash(ctx, hash)
+	return key, wrapUnchecked(audit.Credential{KeyHash: hash}, err)
 }
 
-func (s credentialStore) Key(ctx context.Context, id string) (*apikey.Key, error) {
-	key, err := s.Store.Key(ctx, id)
-	return key, unchecked(audit.Credential{KeyID: id}, err)
+func (db uncheckedErrorDB) Key(ctx context.Context, id string) (*apikey.Key, error) {
+	key, err := db.Database.Key(ctx, id)
+	return key, wrapUnchecked(audit.Credential{KeyID: id}, err)
 }
 
-func (s credentialStore) Session(ctx context.Context, hash string) (*database.Session, error) {
-	session, err := s.Store.Session(ctx, hash)
-	return session, unchecked(audit.Credential{SessionHash: hash}, err)
+func (db uncheckedErrorDB) Session(ctx context.Context, hash string) (*database.Session, error) {
+	session, err := db.Database.Session(ctx, hash)
+	return session, wrapUnchecked(audit.Credential{SessionHash: hash}, err)
 }
 
-// DeleteSession is part of the check of a sign-in link, which works only once.
-func (s credentialStore) DeleteSession(ctx context.Context, hash string, events ...*audit.Event) error {
-	return unchecked(audit.Credential{SessionHash: hash}, s.Store.DeleteSession(ctx, hash, events...))
+// DeleteSession counts as a lookup, because a sign-in link is checked by deleting it.
+func (db uncheckedErrorDB) DeleteSession(ctx context.Context, hash string, events ...*audit.Event) error {
+	err := db.Database.DeleteSession(ctx, hash, events...)
+	return wrapUnchecked(audit.Credential{SessionHash: hash}, err)
 }
 
-func unchecked(credential audit.Credential, err error) error {
+// wrapUnchecked leaves ErrNotFound alone: in that case the credential has been checked, and is wrong.
+func wrapUnchecked(credential audit.Credential, err error) error {
 	if err == nil || errors.Is(err, database.ErrNotFound) {
 		return err
 	}

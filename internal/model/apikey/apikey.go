@@ -58,9 +58,12 @@ type Key struct {
 	Session string
 }
 
+// Has reports whether the key has the scope.
+func (k *Key) Has(scope Scope) bool { return slices.Contains(k.Scopes, scope) }
+
 // Require returns a Forbidden error unless the key has the scope.
 func (k *Key) Require(scope Scope) error {
-	if slices.Contains(k.Scopes, scope) {
+	if k.Has(scope) {
 		return nil
 	}
 	return errdefs.New(errdefs.Forbidden, "the API key %s lacks the scope %q", k.ID, scope).
