@@ -82,7 +82,12 @@ func (s *Services) openAccess(ctx context.Context) error {
 		Log:       s.Log,
 		Prices:    s.config.Prices,
 	}
-	s.Auth = &auth.Service{DB: auth.WithUncheckedErrors(s.DB), Sandboxes: s.Lifecycle, Keyring: s.Keyring, Quotas: s.Usage}
+	s.Auth = &auth.Service{
+		DB:        auth.WithUncheckedErrors(s.DB),
+		Sandboxes: s.Lifecycle,
+		Keyring:   s.Keyring,
+		Quotas:    s.Usage,
+	}
 	s.ScopedTokens = &scopedtoken.Service{DB: s.DB, Keys: s.Auth, SigningKey: scopedTokenKey}
 	s.Idempotency = &idempotency.KeyStore{DB: s.DB, FingerprintKey: idempotencyKey, Replicas: s.Replicas}
 	return nil
@@ -124,10 +129,7 @@ func (s *Services) startWebhooks(ctx context.Context) error {
 		return fmt.Errorf("start the webhooks: %w", err)
 	}
 	s.Webhooks = service
-	s.background.Go(func() {
-		<-ctx.Done()
-		service.Wait()
-	})
+	s.background.Go(service.Wait)
 	return nil
 }
 

@@ -1,10 +1,12 @@
-// Package usage reports what has been metered, and holds teams and keys to their quotas. The store does the counting, in the writes of what is counted.
+// Package usage reports what teams and API keys have used, manages their quotas, and pauses their sandboxes at a spend
+// cap. It runs in the server.
+//
+// The counting is done by the database, in the same transactions that write whatever is counted.
 package usage
 
 import (
 	"context"
-	"slices"
-	"strings"
+	"fmt"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/lifecycle"
@@ -17,18 +19,20 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// MaxRows bounds a report.
-const MaxRows = 100_000
+// maxTeams is the most teams whose storage is charged in one pass.
+const maxTeams = 100_000
 
-// Store is what the service needs of the database.
-type Store interface {
+// Database is the part of the database that the service uses.
+type Database interface {
 	FlushMeters(ctx context.Context, team string) error
 	MeterStorage(ctx context.Context, team string) error
-	UsageReport(ctx context.Context, f database.UsageFilter, by []string, limit int) ([]*database.UsageRow, error)
-	SaveQuota(ctx context.Context, q *database.Quota, events ...*audit.Event) error
+	UsageReport(ctx context.Context, f database.UsageFilter, groupBy []string, limit int) ([]*database.UsageRow, error)
+
+	SaveQuota(ctx context.Context, quota *database.Quota, events ...*audit.Event) error
 	Quota(ctx context.Context, owner string) (*database.Quota, error)
 	ActiveQuotas(ctx context.Context) ([]*database.Quota, error)
-	QuotaUsed(ctx context.Context, q *database.Quota) (metering.Quota, error)
+	QuotaUsed(ctx context.Context, quota *database.Quota) (metering.Quota, error)
+
 	Teams(ctx context.Context, page database.Page) ([]*apikey.Team, error)
 	Team(ctx context.Context, ref string) (*apikey.Team, error)
 	Key(ctx context.Context, id string) (*apikey.Key, error)
@@ -36,92 +40,61 @@ type Store interface {
 
 // Service holds the use cases of usage and quotas.
 type Service struct {
-	DB        Store
+	DB        Database
 	Sandboxes *sandboxes.Service
 	Lifecycle *lifecycle.Service
 	Log       *auditlog.Service
 	Prices    metering.Prices
 }
 
-// Report is some usage in groups, and its sum.
-type Report struct {
-	Rows  []*database.UsageRow
-	Total metering.Amounts
-}
-
-// Report describes usage up to this moment. The filter's team is the caller's if empty, and every team if "*". Its sandbox may be a name.
-func (s *Service) Report(ctx context.Context, caller *apikey.Key, f database.UsageFilter, by []string) (_ *Report, err error) {
-	if err := caller.Require(apikey.Read); err != nil {
-		return nil, err
-	}
-	for _, group := range by {
-		if !slices.Contains(database.UsageGroups, group) {
-			return nil, errdefs.New(errdefs.Invalid, "usage cannot be grouped by %.40q", group).WithHint("choose from %s", strings.Join(database.UsageGroups, ", "))
-		}
-	}
-	if len(by) == 0 {
-		by = []string{"sandbox"}
-	}
-	if f.Team == "*" {
-		f.Team, err = "", caller.Require(apikey.Operator)
-	} else {
-		f.Team, err = s.team(ctx, caller, f.Team)
-	}
-	if err != nil {
-		return nil, err
-	} else if f.Sandbox != "" && !ids.Valid(f.Sandbox) {
-		box, err := s.Sandboxes.Get(ctx, caller, f.Sandbox)
-		if err != nil {
-			return nil, err
-		}
-		f.Sandbox = box.ID
-	}
-	if f.Team != "" {
-		s.Log.CatchUp(ctx, f.Team, f.Sandbox)
-	}
-	if err := s.settle(ctx, f.Team, true); err != nil {
-		return nil, err
-	}
-	r := &Report{}
-	r.Rows, err = s.DB.UsageReport(ctx, f, by, MaxRows+1)
-	if len(r.Rows) > MaxRows {
-		return nil, errdefs.New(errdefs.TooLarge, "the report has over %d rows", MaxRows).WithHint("take a shorter time, or group it by less")
-	}
-	for _, row := range r.Rows {
-		r.Total = r.Total.Plus(row.Amounts)
-	}
-	return r, err
-}
-
-// team returns the ID of one that the caller may see, by default its own.
-func (s *Service) team(ctx context.Context, caller *apikey.Key, ref string) (string, error) {
+// visibleTeam returns the ID of the team that ref names, provided that the caller may see that team's usage. An empty
+// ref means the caller's team.
+func (s *Service) visibleTeam(ctx context.Context, caller *apikey.Key, ref string) (string, error) {
 	if ref == "" {
 		return caller.Team, nil
 	}
-	team, err := s.DB.Team(ctx, ref)
-	if err == nil && team.ID == caller.Team {
+	team, lookupErr := s.DB.Team(ctx, ref)
+	if lookupErr == nil && team.ID == caller.Team {
 		return team.ID, nil
-	} else if err := caller.Require(apikey.Operator); err != nil { // before the lookup's own error, which would tell which teams exist
+	}
+
+	// The scope is checked before lookupErr, which would reveal which teams exist.
+	if err := caller.Require(apikey.Operator); err != nil {
 		return "", err
-	} else if ids.Is(ids.Team, ref) { // it may have been deleted
+	}
+	if ids.Is(ids.Team, ref) {
+		// A deleted team cannot be looked up, but its usage remains.
 		return ref, nil
 	}
-	if err != nil {
-		return "", errdefs.New(errdefs.NotFound, "there is no team %.80q", ref).WithHint("list them with `paddock team ls`")
+	if lookupErr != nil {
+		return "", errdefs.New(errdefs.NotFound, "there is no team %.80q", ref).
+			WithHint("list the teams with `paddock team ls`")
 	}
 	return team.ID, nil
 }
 
-// settle charges a team, or with "" every team, up to now.
-func (s *Service) settle(ctx context.Context, team string, storage bool) error {
-	if err := s.DB.FlushMeters(ctx, team); err != nil || !storage {
-		return err
-	} else if team != "" {
-		return s.DB.MeterStorage(ctx, team)
+// chargeRunningTime charges a team, or every team if teamID is empty, for the time that its sandboxes have run so far.
+func (s *Service) chargeRunningTime(ctx context.Context, teamID string) error {
+	if err := s.DB.FlushMeters(ctx, teamID); err != nil {
+		return fmt.Errorf("charge for running sandboxes: %w", err)
 	}
-	teams, err := s.DB.Teams(ctx, database.Page{Limit: MaxRows})
-	for i := 0; i < len(teams) && err == nil; i++ {
-		err = s.DB.MeterStorage(ctx, teams[i].ID)
+	return nil
+}
+
+// chargeStorage charges a team, or every team if teamID is empty, for its storage so far.
+func (s *Service) chargeStorage(ctx context.Context, teamID string) error {
+	if teamID != "" {
+		return s.DB.MeterStorage(ctx, teamID)
 	}
-	return err
+
+	teams, err := s.DB.Teams(ctx, database.Page{Limit: maxTeams})
+	if err != nil {
+		return fmt.Errorf("list the teams: %w", err)
+	}
+	for _, team := range teams {
+		if err := s.DB.MeterStorage(ctx, team.ID); err != nil {
+			return fmt.Errorf("charge the team %s for storage: %w", team.ID, err)
+		}
+	}
+	return nil
 }

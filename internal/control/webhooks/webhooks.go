@@ -1,12 +1,15 @@
-// Package webhooks sends chosen audit events to a team's URLs, signed as the
-// Standard Webhooks specification says. Each URL gets every event, in order, at least once.
+// Package webhooks sends chosen audit events to a team's URLs, signed as the Standard Webhooks specification describes.
+// It runs in the server.
+//
+// Each webhook gets every matching event, in order and at least once. Its record holds its position in the team's audit
+// log, so deliveries carry on after a restart. In a cluster, only the leader sends.
 package webhooks
 
 import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"net/url"
+	"fmt"
 	"strings"
 	"sync"
 
@@ -22,26 +25,33 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/sys/workgroup"
 )
 
-const maxWebhooks, maxURL = 20, 2048
+const (
+	maxWebhooksPerTeam = 20
+	maxEventPatterns   = 64
+	maxURLLength       = 2048
+	// secretPrefix starts a signing secret, as the specification requires.
+	secretPrefix = "whsec_"
+)
 
-// Store is what the service needs of the database.
-type Store interface {
-	InsertWebhook(ctx context.Context, w *database.Webhook, events ...*audit.Event) error
-	UpdateWebhook(ctx context.Context, w *database.Webhook) error
+// Database is the part of the database that the service uses.
+type Database interface {
+	InsertWebhook(ctx context.Context, hook *database.Webhook, events ...*audit.Event) error
+	UpdateWebhook(ctx context.Context, hook *database.Webhook) error
 	Webhooks(ctx context.Context, team string) ([]*database.Webhook, error)
 	DeleteWebhook(ctx context.Context, team, id string, events ...*audit.Event) error
 	AuditTree(ctx context.Context, team string) (int64, tlog.HashReader, error)
 }
 
-// Config is what a service is made of.
+// Config holds the service's dependencies.
 type Config struct {
-	DB       Store
+	DB       Database
 	Ring     *keyring.Ring
 	Replicas *cluster.Group
 	Log      *auditlog.Service
-	// Dialer keeps a team's URL from reaching the server's own network.
+	// Dialer refuses addresses that are not public, so that a team's URL cannot reach the server's own network.
 	Dialer *upstream.Dialer
 }
 
@@ -49,99 +59,124 @@ type Config struct {
 type Service struct {
 	Config
 
-	// lifetime ends the senders, which outlive the calls that began them.
-	lifetime context.Context //nolint:containedctx // see above
-	working  sync.WaitGroup
-	// refresh has the replica that leads, which alone sends, look at a team's webhooks.
-	refresh cluster.Call[string, struct{}]
+	lifetime context.Context //nolint:containedctx // senders outlive the requests that start them
+	work     *workgroup.Group
+	// syncCall runs syncSenders for one team.
+	syncCall cluster.Call[string, struct{}]
 
 	mu sync.Mutex
-	// senders has each by its webhook's ID.
-	senders map[string]sender
+	// senders maps a webhook's ID to its running sender.
+	senders map[string]*sender
 }
 
-// Open goes on with every webhook's deliveries, until lifetime ends.
+// Open resumes the deliveries of every webhook. They continue until lifetime ends.
 func Open(lifetime context.Context, config Config) (*Service, error) {
-	s := &Service{Config: config, lifetime: lifetime, senders: map[string]sender{}}
-	s.refresh = cluster.HandleAction(s.Replicas, "webhooks", s.match)
-	all := func(ctx context.Context) error { return s.match(ctx, "") }
-	if s.Replicas.Clustered() {
-		s.working.Go(func() { s.Replicas.RunAsLeader(lifetime, func(ctx context.Context) { _ = all(ctx) }) }) // else it is repeated
-	}
-	return s, s.Replicas.Reconcile(lifetime, "webhooks", all)
+	s := &Service{Config: config, lifetime: lifetime, work: workgroup.New(lifetime), senders: map[string]*sender{}}
+	s.syncCall = cluster.HandleAction(s.Replicas, "webhooks", s.syncSenders)
+	syncAllTeams := func(ctx context.Context) error { return s.syncSenders(ctx, "") }
+
+	// A replica that becomes the leader starts sending at once. If that fails, Reconcile tries again later.
+	s.work.Go(func() {
+		s.Replicas.RunAsLeader(lifetime, func(ctx context.Context) { _ = syncAllTeams(ctx) })
+	})
+	return s, s.Replicas.Reconcile(lifetime, "webhooks", syncAllTeams)
 }
 
-// Wait returns when the senders have stopped, after the end of the lifetime.
-func (s *Service) Wait() {
-	s.mu.Lock()
-	s.mu.Unlock() //nolint:staticcheck // match has now either added its work, or will refuse
-	s.working.Wait()
-}
+// Wait returns when the lifetime has ended and every sender has stopped.
+func (s *Service) Wait() { s.work.Wait() }
 
-// Create returns a webhook for the events from now on, and its secret, which can never be read again.
-func (s *Service) Create(ctx context.Context, caller *apikey.Key, address string, events []string) (*database.Webhook, string, error) {
-	w := &database.Webhook{ID: idempotency.ID(ctx, ids.Webhook), Team: caller.Team, URL: strings.TrimSpace(address), Events: events, CreatedAt: database.Now()}
-	if err := s.check(ctx, caller, w); err != nil {
-		return nil, "", err
+// Create adds a webhook for the events from now on. It also returns the signing secret, which can never be read again.
+func (s *Service) Create(
+	ctx context.Context, caller *apikey.Key, url string, events []string,
+) (*database.Webhook, string, error) {
+	hook := &database.Webhook{
+		ID:        idempotency.ID(ctx, ids.Webhook),
+		Team:      caller.Team,
+		URL:       strings.TrimSpace(url),
+		Events:    events,
+		CreatedAt: database.Now(),
 	}
-	secret, err := keyring.NewSecret()
-	if err == nil {
-		w.Ciphertext, err = s.Ring.Encrypt(ctx, w.Team, keyring.Secrets, secret, w.ID+" "+w.URL)
-	}
-	if err == nil {
-		w.Position, _, err = s.DB.AuditTree(ctx, w.Team)
-	}
-	if err == nil {
-		// The rest of a URL is often its password.
-		host, _, _ := upstream.ParseDestination(w.URL)
-		err = s.DB.InsertWebhook(ctx, w, audit.New(ctx, w.Team, audit.WebhookCreate, w.ID, audit.Details{"host": host, "events": events}))
-	}
-	if errors.Is(err, database.ErrExists) {
-		err = errdefs.New(errdefs.IdempotencyConflict, "this request already made the webhook %s, whose secret is not shown again", w.ID).
-			WithHint("delete that one, and make another")
-	}
-	if err != nil {
-		return nil, "", err
-	}
-	_, _ = s.refresh.OnLeader(context.WithoutCancel(ctx), w.Team) // else its deliveries begin a little later
-	return w, "whsec_" + base64.StdEncoding.EncodeToString(secret), nil
-}
-
-func (s *Service) check(ctx context.Context, caller *apikey.Key, w *database.Webhook) error {
 	existing, err := s.List(ctx, caller)
 	if err != nil {
-		return err
+		return nil, "", err
 	}
-	if len(existing) >= maxWebhooks {
-		return errdefs.New(errdefs.LimitReached, "the team has %d webhooks, which is its limit", len(existing)).WithHint("delete one")
+	if len(existing) >= maxWebhooksPerTeam {
+		return nil, "", errdefs.New(errdefs.LimitReached, "the team has %d webhooks, which is its limit", len(existing)).
+			WithHint("delete a webhook first")
 	}
-	if len(w.Events) == 0 || len(w.Events) > 64 {
-		return errdefs.New(errdefs.Invalid, "a webhook needs 1 to 64 types of event").WithHint("name some, as in net.refusal or sandbox.*")
+	if err := validateEvents(hook.Events); err != nil {
+		return nil, "", err
 	}
-	if _, err := audit.SelectTypes(w.Events); err != nil {
-		return err
+	if err := s.validateURL(ctx, hook.URL); err != nil {
+		return nil, "", err
 	}
-	if _, _, err := upstream.ParseDestination(w.URL); err != nil || len(w.URL) > maxURL {
-		return errdefs.New(errdefs.Invalid, "the webhook's URL is not a plain http or https one of up to %d bytes", maxURL).WithHint("write it like https://example.com/hook")
+
+	secret, err := keyring.NewSecret()
+	if err != nil {
+		return nil, "", fmt.Errorf("generate the signing secret: %w", err)
 	}
-	// Only a refusal counts. A name that does not resolve yet may do so by the first delivery.
-	if _, err := s.route(ctx, w.URL); errors.As(err, new(*upstream.NonPublicError)) {
-		refusal, _ := errors.AsType[*upstream.NonPublicError](err)
-		return errdefs.New(errdefs.Forbidden, "the webhook's host is not public: %s", refusal.Reason).WithHint("%s", refusal.Hint)
+	if err := s.insert(ctx, hook, secret); err != nil {
+		return nil, "", err
+	}
+	s.notifyLeader(ctx, hook.Team)
+	return hook, secretPrefix + base64.StdEncoding.EncodeToString(secret), nil
+}
+
+func validateEvents(patterns []string) error {
+	if len(patterns) == 0 || len(patterns) > maxEventPatterns {
+		return errdefs.New(errdefs.Invalid, "a webhook needs 1 to %d event types", maxEventPatterns).
+			WithHint("name the types to send, as in net.refusal or sandbox.*")
+	}
+	_, err := audit.SelectTypes(patterns)
+	return err
+}
+
+func (s *Service) validateURL(ctx context.Context, url string) error {
+	_, _, err := upstream.ParseDestination(url)
+	if err != nil || len(url) > maxURLLength {
+		return errdefs.New(errdefs.Invalid,
+			"the webhook's URL must be a plain http or https URL of up to %d bytes", maxURLLength).
+			WithHint("write it like https://example.com/hook")
+	}
+
+	// Other errors are ignored, because a name that does not resolve yet may do so by the first delivery.
+	_, err = s.route(ctx, url)
+	if refusal, refused := errors.AsType[*upstream.NonPublicError](err); refused {
+		return errdefs.New(errdefs.Forbidden, "the webhook's host is not public: %s", refusal.Reason).
+			WithHint("%s", refusal.Hint)
 	}
 	return nil
 }
 
-func (s *Service) route(ctx context.Context, address string) (upstream.Route, error) {
-	host, port, err := upstream.ParseDestination(address)
+// insert stores a new webhook with its secret, positioned at the current end of the team's audit log.
+func (s *Service) insert(ctx context.Context, hook *database.Webhook, secret []byte) error {
+	var err error
+	hook.Ciphertext, err = s.Ring.Encrypt(ctx, hook.Team, keyring.Secrets, secret, encryptionLabel(hook))
 	if err != nil {
-		return upstream.Route{}, err
+		return fmt.Errorf("encrypt the signing secret: %w", err)
 	}
-	u, _ := url.Parse(address) // Destination has parsed it
-	return s.Dialer.Route(ctx, u.Scheme, host, port)
+	hook.Position, _, err = s.DB.AuditTree(ctx, hook.Team)
+	if err != nil {
+		return fmt.Errorf("find the end of the audit log: %w", err)
+	}
+
+	// The event has only the host, because the rest of a webhook's URL often serves as a password.
+	host, _, _ := upstream.ParseDestination(hook.URL) // the URL has been validated
+	event := audit.New(ctx, hook.Team, audit.WebhookCreate, hook.ID, audit.Details{"host": host, "events": hook.Events})
+	err = s.DB.InsertWebhook(ctx, hook, event)
+	if errors.Is(err, database.ErrExists) {
+		return errdefs.New(errdefs.IdempotencyConflict,
+			"this request already created the webhook %s, and its secret cannot be shown again", hook.ID).
+			WithHint("delete that webhook, and create another")
+	}
+	return err
 }
 
-// List describes the team's webhooks.
+// encryptionLabel binds a webhook's secret to its URL, so that editing the URL in the database stops the deliveries
+// instead of redirecting them. The label is part of the stored format.
+func encryptionLabel(hook *database.Webhook) string { return hook.ID + " " + hook.URL }
+
+// List returns the webhooks of the caller's team.
 func (s *Service) List(ctx context.Context, caller *apikey.Key) ([]*database.Webhook, error) {
 	if err := caller.Require(apikey.Admin); err != nil {
 		return nil, err
@@ -149,17 +184,30 @@ func (s *Service) List(ctx context.Context, caller *apikey.Key) ([]*database.Web
 	return s.DB.Webhooks(ctx, caller.Team)
 }
 
-// Delete stops a webhook for good.
+// Delete deletes a webhook, and stops its deliveries.
 func (s *Service) Delete(ctx context.Context, caller *apikey.Key, id string) error {
-	if err := caller.Require(apikey.Admin); err != nil || idempotency.AlreadyDone(ctx) {
+	if err := caller.Require(apikey.Admin); err != nil {
 		return err
 	}
-	err := s.DB.DeleteWebhook(ctx, caller.Team, id, idempotency.CommitWith(ctx, audit.New(ctx, caller.Team, audit.WebhookDelete, id, nil)))
+	if idempotency.AlreadyDone(ctx) {
+		return nil
+	}
+
+	event := audit.New(ctx, caller.Team, audit.WebhookDelete, id, nil)
+	err := s.DB.DeleteWebhook(ctx, caller.Team, id, idempotency.CommitWith(ctx, event))
 	if errors.Is(err, database.ErrNotFound) {
-		return errdefs.New(errdefs.NotFound, "there is no webhook %.40q", id).WithHint("list them with `paddock webhook ls`")
+		return errdefs.New(errdefs.NotFound, "there is no webhook %.40q", id).
+			WithHint("list the webhooks with `paddock webhook ls`")
 	}
-	if err == nil {
-		_, _ = s.refresh.OnLeader(context.WithoutCancel(ctx), caller.Team) // else its sender finds out after one more
+	if err != nil {
+		return err
 	}
-	return err
+	s.notifyLeader(ctx, caller.Team)
+	return nil
+}
+
+// notifyLeader tells the leader that a team's webhooks have changed. A failure only causes a delay: the leader finds a
+// new webhook when it next reconciles, and a deleted webhook's sender stops after at most one more delivery.
+func (s *Service) notifyLeader(ctx context.Context, team string) {
+	_, _ = s.syncCall.OnLeader(context.WithoutCancel(ctx), team)
 }
