@@ -3,9 +3,8 @@ package telemetry
 import (
 	"cmp"
 	"context"
-	"slices"
+	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -15,147 +14,131 @@ import (
 	"github.com/paddock-run/paddock/internal/model/audit"
 )
 
-// keptRunning bounds the commands that are remembered for one sandbox.
-const keptRunning = 64
+// The sizes of IDs in bytes, as W3C Trace Context fixes them.
+const (
+	traceIDSize = 16
+	spanIDSize  = 8
+)
 
-// spans makes a span of each event that ends some work.
+// spans emits a span for every event that marks the end of some work. The event's duration gives the span's start.
 type spans struct {
-	tracer trace.Tracer
-
-	mu sync.Mutex
-	// running has the spans of each sandbox's commands, oldest first.
-	running map[string][]audit.Origin
-	// turns has those of its agents' turns, of which the first is the one that is not queued.
-	turns map[string][]audit.Origin
+	tracer  trace.Tracer
+	parents *parentTracker
 }
 
-// place puts traffic that names no trace under the sandbox's latest command, or else its agent's turn, as the likeliest sender.
-// A call to a model is the turn's, whatever trace the harness has given it.
-func (s *spans) place(e *audit.Event) audit.Origin {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	origin := e.Origin
-	running := s.running[e.Sandbox]
-	turns := s.turns[e.Sandbox]
-	switch e.Type {
-	case audit.TurnStart:
-		s.turns[e.Sandbox] = append(turns, origin)
-	case audit.TurnEnd:
-		s.turns[e.Sandbox] = slices.DeleteFunc(turns, func(turn audit.Origin) bool { return turn.SpanID == origin.SpanID })
-		if len(s.turns[e.Sandbox]) == 0 {
-			delete(s.turns, e.Sandbox)
-		}
-	case audit.CommandStart, audit.CodeStart:
-		s.running[e.Sandbox] = append(running[max(len(running)-keptRunning, 0):], origin)
-	case audit.CommandEnd, audit.CodeEnd:
-		if i := slices.Index(running, origin); i >= 0 {
-			s.running[e.Sandbox] = slices.Delete(running, i, i+1)
-		}
-	case audit.SandboxDelete, audit.SandboxFail:
-		delete(s.running, e.Sandbox)
-	case audit.SandboxStart, audit.FileTransfer:
-		origin.ParentID = origin.SpanID
-		origin.SpanID = audit.NewID(8) // a part of its call
-	default:
-		if len(turns) > 0 && (isModelCall(e) || len(running) == 0) {
-			running = turns[:1]
-		}
-		if (origin.TraceID == "" || isModelCall(e) && len(turns) > 0) && e.Actor == audit.BySandbox && len(running) > 0 {
-			command := running[len(running)-1]
-			origin.TraceID = command.TraceID
-			origin.ParentID = command.SpanID
-			origin.SpanID = cmp.Or(origin.SpanID, command.SpanID)
-		}
-	}
-	return origin
+// spanDescription is the part of a span that depends on the type of its event. An empty name means no span.
+type spanDescription struct {
+	name       string
+	kind       trace.SpanKind
+	attributes attributeList
 }
 
-// observe returns the span that the event belongs to.
+// observe emits an event's span, if it has one. In either case it returns the span that the event belongs to.
 func (s *spans) observe(e *audit.Event) audit.Origin {
-	origin := s.place(e)
-	name, kind, attributes := describe(e)
-	if name == "" {
+	origin := s.parents.locate(e)
+	description := describe(e)
+	if description.name == "" {
 		return origin
 	}
-	origin.TraceID = cmp.Or(origin.TraceID, audit.NewID(16))
-	ctx := context.WithValue(context.Background(), givenIDs{}, spanContext(origin.TraceID, origin.SpanID))
+
+	origin.TraceID = cmp.Or(origin.TraceID, audit.NewID(traceIDSize))
+	ctx := context.WithValue(context.Background(), presetIDs{}, spanContext(origin.TraceID, origin.SpanID))
 	if origin.ParentID != "" {
 		ctx = trace.ContextWithRemoteSpanContext(ctx, spanContext(origin.TraceID, origin.ParentID))
 	}
-	began := e.Time.Add(-time.Duration(e.Details.Number("duration") * float64(time.Second)))
-	_, span := s.tracer.Start(ctx, name, trace.WithTimestamp(began), trace.WithSpanKind(kind), trace.WithAttributes(append(attributes, common(e)...)...))
-	// A caller's mistake is no error of the server's.
-	if status := e.Details.Number("status"); e.Outcome == audit.Failed && (e.Type != audit.APIRequest || status >= 500) {
+
+	duration := time.Duration(e.Details.Number("duration") * float64(time.Second))
+	description.attributes.add(commonAttributes(e)...)
+	_, span := s.tracer.Start(ctx, description.name,
+		trace.WithTimestamp(e.Time.Add(-duration)),
+		trace.WithSpanKind(description.kind),
+		trace.WithAttributes(description.attributes...),
+	)
+	if isError(e) {
 		span.SetStatus(codes.Error, e.Details.Text("error"))
-		span.SetAttributes(attribute.String("error.type", "_OTHER"))
+		span.SetAttributes(attribute.String("error.type", otherValue))
 	}
 	span.End(trace.WithTimestamp(e.Time))
 	return origin
 }
 
-func describe(e *audit.Event) (name string, kind trace.SpanKind, attributes []attribute.KeyValue) {
-	tool := func(tool string, more ...attribute.KeyValue) (string, trace.SpanKind, []attribute.KeyValue) {
-		return "execute_tool " + tool, trace.SpanKindInternal, append(more,
-			attribute.String("gen_ai.operation.name", "execute_tool"), attribute.String("gen_ai.tool.name", tool), attribute.String("gen_ai.tool.type", "extension"))
+// isError reports whether an event's span has failed. A caller's mistake does not count as an error of the server.
+func isError(e *audit.Event) bool {
+	if e.Outcome != audit.Failed {
+		return false
 	}
-	d := e.Details
-	server := []attribute.KeyValue{attribute.String("server.address", d.Text("host")), attribute.Int("server.port", int(d.Number("port")))}
+	return e.Type != audit.APIRequest || e.Details.Number("status") >= http.StatusInternalServerError
+}
+
+func describe(e *audit.Event) spanDescription {
+	details := e.Details
 	switch e.Type {
 	case audit.APIRequest:
-		return strings.TrimSpace(d.Text("method") + " " + d.Text("route")), trace.SpanKindServer, append(httpAttributes(e), attribute.String("client.address", e.Address))
+		return spanDescription{
+			name:       strings.TrimSpace(details.Text("method") + " " + details.Text("route")),
+			kind:       trace.SpanKindServer,
+			attributes: append(httpAttributes(e), attribute.String("client.address", e.Address)),
+		}
 	case audit.SandboxStart:
-		return "start sandbox", trace.SpanKindInternal, nil
+		return spanDescription{name: "start sandbox", kind: trace.SpanKindInternal}
 	case audit.CommandEnd:
-		return tool("run_command", attribute.String("gen_ai.tool.call.id", d.Text("command")), attribute.Int("process.exit.code", int(d.Number("exit_code"))))
+		return describePaddockTool("run_command",
+			attribute.String("gen_ai.tool.call.id", details.Text("command")),
+			attribute.Int("process.exit.code", int(details.Number("exit_code"))))
 	case audit.CodeEnd:
-		return tool("run_code", attribute.String("gen_ai.tool.call.id", d.Text("cell")))
+		return describePaddockTool("run_code", attribute.String("gen_ai.tool.call.id", details.Text("cell")))
 	case audit.FileTransfer:
-		return tool(map[string]string{"in": "write_file", "out": "read_file"}[d.Text("direction")], attribute.String("file.path", e.Target))
+		tool := "read_file"
+		if details.Text("direction") == "in" {
+			tool = "write_file"
+		}
+		return describePaddockTool(tool, attribute.String("file.path", e.Target))
 	case audit.NetResponse:
-		_, url, _ := strings.Cut(e.Target, " ")
-		name = d.Text("method")
-		if isModelCall(e) {
-			name, attributes = describeModelCall(e)
-		}
-		return name, trace.SpanKindClient, slices.Concat(attributes, server, httpAttributes(e), []attribute.KeyValue{attribute.String("url.full", url)})
-	case audit.TurnEnd:
-		name, attributes = describeTurn(e)
-		return name, trace.SpanKindInternal, attributes
-	case audit.TurnTool:
-		name, attributes = describeTool(e)
-		return name, trace.SpanKindInternal, attributes
+		return describeOutboundRequest(e)
 	case audit.NetClose:
-		return d.Text("protocol"), trace.SpanKindClient, server
+		return spanDescription{name: details.Text("protocol"), kind: trace.SpanKindClient, attributes: serverAttributes(e)}
+	case audit.TurnEnd:
+		return describeTurn(e)
+	case audit.TurnTool:
+		return describeAgentTool(e)
 	default:
-		return "", 0, nil
+		return spanDescription{}
 	}
 }
 
-func common(e *audit.Event) (attributes []attribute.KeyValue) {
-	for _, pair := range [][2]string{{"team", e.Team}, {"sandbox", e.Sandbox}, {"actor", e.Actor}, {"outcome", e.Outcome}, {"rule", e.Rule}} {
-		if pair[1] != "" {
-			attributes = append(attributes, attribute.String("paddock."+pair[0], pair[1]))
-		}
+// describeOutboundRequest describes an HTTP request from a sandbox. The event's target is "METHOD URL".
+func describeOutboundRequest(e *audit.Event) spanDescription {
+	span := spanDescription{name: e.Details.Text("method")}
+	if isModelCall(e) {
+		span = describeModelCall(e)
 	}
-	return append(attributes, attribute.Int64("paddock.sequence", e.Sequence))
+	span.kind = trace.SpanKindClient
+
+	_, url, _ := strings.Cut(e.Target, " ")
+	span.attributes.add(serverAttributes(e)...)
+	span.attributes.add(httpAttributes(e)...)
+	span.attributes.add(attribute.String("url.full", url))
+	return span
 }
 
+// spanContext returns the context of a sampled span. If either ID is missing, the context is not valid.
 func spanContext(traceID, spanID string) trace.SpanContext {
 	config := trace.SpanContextConfig{TraceFlags: trace.FlagsSampled}
-	config.TraceID, _ = trace.TraceIDFromHex(traceID) // one that is missing leaves the context invalid
+	config.TraceID, _ = trace.TraceIDFromHex(traceID)
 	config.SpanID, _ = trace.SpanIDFromHex(spanID)
 	return trace.NewSpanContext(config)
 }
 
-// givenIDs has a span take the IDs that its audit events already carry.
-type givenIDs struct{}
+// presetIDs is an ID generator that gives a span the IDs that its audit events already carry. It is also the context
+// key under which it finds those IDs.
+type presetIDs struct{}
 
-func (givenIDs) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
-	given, _ := ctx.Value(givenIDs{}).(trace.SpanContext)
-	return given.TraceID(), given.SpanID()
+func (presetIDs) NewIDs(ctx context.Context) (trace.TraceID, trace.SpanID) {
+	preset, _ := ctx.Value(presetIDs{}).(trace.SpanContext)
+	return preset.TraceID(), preset.SpanID()
 }
 
-func (g givenIDs) NewSpanID(ctx context.Context, _ trace.TraceID) trace.SpanID {
-	_, id := g.NewIDs(ctx)
-	return id
+func (g presetIDs) NewSpanID(ctx context.Context, _ trace.TraceID) trace.SpanID {
+	_, spanID := g.NewIDs(ctx)
+	return spanID
 }

@@ -1,131 +1,84 @@
-// Package telemetry turns audit events into OpenTelemetry traces, metrics and
-// logs. Since they have one source, they cannot disagree, and none holds content.
+// Package telemetry turns audit events into OpenTelemetry traces, metrics and logs. It runs in the server.
+//
+// All three signals come from the audit log's events, so they cannot disagree with that log or with each other. None of
+// them includes the content that a team may choose to record, such as command output or file bodies.
 package telemetry
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"os"
-	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploghttp"
-	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
-	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
-	sdklog "go.opentelemetry.io/otel/sdk/log"
-	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/resource"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/paddock-run/paddock/internal/model/audit"
 )
 
-const (
-	scope = "github.com/paddock-run/paddock"
-	// queueSize takes a busy sandbox's burst. Past it, telemetry is dropped and the audit log is not.
-	queueSize = 16 << 10
-)
+// closeTimeout limits how long a receiver that does not answer can delay the server's shutdown.
+const closeTimeout = 5 * time.Second
 
-// Config says where telemetry goes. The standard OTEL_ variables set the rest.
+// Config says where telemetry goes. The standard OTEL_ environment variables set everything else.
 type Config struct {
-	// Endpoint is the base URL of an OTLP/HTTP receiver.
+	// Endpoint is the base URL of an OTLP/HTTP receiver. If it is empty, the environment variables decide.
 	Endpoint string
-	Version  string
+	// Version is the server's version.
+	Version string
 }
 
-// Telemetry observes events.
+// A SandboxCounter returns how many sandboxes are in each state.
+type SandboxCounter func(context.Context) (map[string]int64, error)
+
+// Telemetry exports the audit events that it is given.
 type Telemetry struct {
-	// Metrics serves them in Prometheus's format.
+	// Metrics serves the metrics in Prometheus's format, whether or not they are also exported.
 	Metrics http.Handler
 
 	metrics *metrics
-	// spans and logs are nil where nothing receives them.
+	// spans and logs are nil if their signal is not exported.
 	spans *spans
 	logs  *logs
-	stops []func(context.Context) error
+
+	shutdowns []func(context.Context) error
 }
 
-// target reports whether a signal is exported, and its URL unless the variables give that.
-func (c Config) target(signal string) (url string, on bool) {
-	upper := strings.ToUpper(signal)
-	if os.Getenv("OTEL_"+upper+"_EXPORTER") == "none" || os.Getenv("OTEL_SDK_DISABLED") == "true" {
-		return "", false
-	}
-	if c.Endpoint != "" {
-		return strings.TrimRight(c.Endpoint, "/") + "/v1/" + signal, true
-	}
-	return "", os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT")+os.Getenv("OTEL_EXPORTER_OTLP_"+upper+"_ENDPOINT") != ""
-}
-
-func at[Option any](url string, with func(string) Option) []Option {
-	if url == "" {
-		return nil
-	}
-	return []Option{with(url)}
-}
-
-// Open starts the exporters. count returns how many sandboxes are in each state.
-func Open(ctx context.Context, config Config, count func(context.Context) (map[string]int64, error)) (*Telemetry, error) {
+// Open starts the exporters.
+func Open(ctx context.Context, config Config, countSandboxes SandboxCounter) (*Telemetry, error) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { slog.Warn("cannot export telemetry", "error", err) }))
 	if os.Getenv("OTEL_EXPORTER_OTLP_PROTOCOL") == "grpc" {
-		slog.Warn("telemetry goes by OTLP over HTTP, whatever OTEL_EXPORTER_OTLP_PROTOCOL says; its usual port is 4318")
+		slog.Warn("ignoring OTEL_EXPORTER_OTLP_PROTOCOL=grpc: telemetry is sent by OTLP over HTTP, usually to port 4318")
 	}
-	self, err := resource.New(ctx, resource.WithTelemetrySDK(), resource.WithHost(),
-		resource.WithAttributes(attribute.String("service.name", "paddock"), attribute.String("service.version", config.Version)), resource.WithFromEnv())
+
+	// The environment comes last, so that it can override the other attributes.
+	server, err := resource.New(ctx,
+		resource.WithTelemetrySDK(),
+		resource.WithHost(),
+		resource.WithAttributes(
+			attribute.String("service.name", "paddock"),
+			attribute.String("service.version", config.Version),
+		),
+		resource.WithFromEnv(),
+	)
 	if err != nil {
+		return nil, fmt.Errorf("describe the server for telemetry: %w", err)
+	}
+
+	t := &Telemetry{}
+	if err := t.openTraces(ctx, config, server); err != nil {
 		return nil, err
 	}
-	t := &Telemetry{}
-	if url, on := config.target("traces"); on {
-		exporter, err := otlptracehttp.New(ctx, at(url, otlptracehttp.WithEndpointURL)...)
-		if err != nil {
-			return nil, err
-		}
-		provider := sdktrace.NewTracerProvider(sdktrace.WithResource(self), sdktrace.WithIDGenerator(givenIDs{}),
-			sdktrace.WithBatcher(exporter, sdktrace.WithMaxQueueSize(queueSize)))
-		t.spans = &spans{tracer: provider.Tracer(scope), running: map[string][]audit.Origin{}, turns: map[string][]audit.Origin{}}
-		t.stops = append(t.stops, provider.Shutdown)
+	if err := t.openLogs(ctx, config, server); err != nil {
+		return nil, err
 	}
-	if url, on := config.target("logs"); on {
-		exporter, err := otlploghttp.New(ctx, at(url, otlploghttp.WithEndpointURL)...)
-		if err != nil {
-			return nil, err
-		}
-		provider := sdklog.NewLoggerProvider(sdklog.WithResource(self), sdklog.WithProcessor(sdklog.NewBatchProcessor(exporter, sdklog.WithMaxQueueSize(queueSize))))
-		t.logs = &logs{provider.Logger(scope)}
-		t.stops = append(t.stops, provider.Shutdown)
+	if err := t.openMetrics(ctx, config, server, countSandboxes); err != nil {
+		return nil, err
 	}
-	return t, t.openMetrics(ctx, config, self, count)
-}
-
-func (t *Telemetry) openMetrics(ctx context.Context, config Config, self *resource.Resource, count func(context.Context) (map[string]int64, error)) error {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	t.Metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
-	scraped, err := otelprometheus.New(otelprometheus.WithRegisterer(registry), otelprometheus.WithoutScopeInfo())
-	if err != nil {
-		return err
-	}
-	options := []sdkmetric.Option{sdkmetric.WithResource(self), sdkmetric.WithReader(scraped)}
-	if url, on := config.target("metrics"); on {
-		exporter, err := otlpmetrichttp.New(ctx, at(url, otlpmetrichttp.WithEndpointURL)...)
-		if err != nil {
-			return err
-		}
-		options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter)))
-	}
-	provider := sdkmetric.NewMeterProvider(options...)
-	t.stops = append(t.stops, provider.Shutdown)
-	t.metrics, err = newMetrics(provider.Meter(scope), count)
-	return err
+	return t, nil
 }
 
 // Observe takes events that have just been recorded. It never waits for a receiver.
@@ -142,19 +95,21 @@ func (t *Telemetry) Observe(events []*audit.Event) {
 	}
 }
 
-// Recall tells of a turn that began under an earlier server, so that what it goes on to do is in its trace.
+// Recall takes the start event of a turn that began under an earlier server, so that the rest of the turn's work is
+// still placed in the turn's trace.
 func (t *Telemetry) Recall(start *audit.Event) {
 	if t.spans != nil {
-		t.spans.place(start)
+		t.spans.parents.locate(start)
 	}
 }
 
-// Close sends what is waiting, but does not wait long for a receiver that is away.
-func (t *Telemetry) Close() (err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+// Close sends the telemetry that is still queued, and stops the exporters.
+func (t *Telemetry) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	for _, stop := range t.stops {
-		err = errors.Join(err, stop(ctx))
+	var errs []error
+	for _, shutdown := range t.shutdowns {
+		errs = append(errs, shutdown(ctx))
 	}
-	return err
+	return errors.Join(errs...)
 }
