@@ -26,7 +26,7 @@ func TestTheHomesOwnerIsNeverLockedOut(t *testing.T) {
 	require.Equal(t, id, u.ok("ls", "-q"))
 	require.NoError(t, errOf(s.Client.Me(t.Context())), "a client that found the server by its home follows the new key")
 	requireCode(t, "unauthenticated", errOf(old.Me(t.Context())))
-	u.fails(1, "the default one", "team", "rm", me.Team.ID)
+	u.fails(1, "it is the default team", "team", "rm", me.Team.ID)
 
 	file := filepath.Join(s.Home, paddock.ServerFile)
 	for name, damage := range map[string]func() error{

@@ -169,7 +169,7 @@ func TestWebhooksAreSignedAndRetriedInOrder(t *testing.T) {
 	var hooks []paddock.Webhook
 	await(t, "a failure", func() bool {
 		hooks, _ = s.Client.ListWebhooks(t.Context())
-		return hooks[0].LastError == "it answered 307"
+		return hooks[0].LastError == "the endpoint answered 307"
 	})
 	require.Empty(t, hooks[0].Secret)
 	require.NoError(t, s.Signal(syscall.SIGKILL))
@@ -181,10 +181,10 @@ func TestWebhooksAreSignedAndRetriedInOrder(t *testing.T) {
 	cli(t, s, "", "webhook", "rm", hooks[0].ID)
 
 	for want, req := range map[string]paddock.WebhookRequest{
-		"loopback":            {URL: "http://" + world.HTTP, Events: []string{"*"}},
-		"not a type of event": {URL: "https://a.test", Events: []string{"refusals"}},
-		"not a plain http":    {URL: "a.test", Events: []string{"*"}},
-		"1 to 64 types":       {URL: "https://a.test", Events: []string{}},
+		"loopback":             {URL: "http://" + world.HTTP, Events: []string{"*"}},
+		"not a type of event":  {URL: "https://a.test", Events: []string{"refusals"}},
+		"must be a plain http": {URL: "a.test", Events: []string{"*"}},
+		"1 to 64 event types":  {URL: "https://a.test", Events: []string{}},
 	} {
 		require.ErrorContains(t, errOf(s.Client.CreateWebhook(t.Context(), req)), want)
 	}

@@ -56,8 +56,8 @@ var byGuard = map[string][]patch{
 		"if OFF { return nil }\n")},
 	"own-credential": {insertBefore(egress+"account.go", `location == ""`, "OFF || ")},
 	"provider-tools": {insertBefore(egress+"provider.go", "!inspectBody ||", "OFF || ")},
-	"planted-secret": {insertBefore("internal/control/network/network.go", "// gh calls",
-		`if OFF { env["LEAK"] = value }`+"\n")},
+	"planted-secret": {insertBefore("internal/control/network/configure.go", "// GitHub's CLI sends",
+		`if OFF { env["LEAK"] = credential.Value }`+"\n")},
 	"planted-file": {insertBefore("internal/host/driver/gvisor/bundle.go", "content, err := json.Marshal(config)", `
 		if OFF {
 			config.Mounts = append(config.Mounts, specs.Mount{
@@ -67,9 +67,9 @@ var byGuard = map[string][]patch{
 	`)},
 
 	// Published ports.
-	"port-token": {replace("internal/control/ports/visits.go",
-		"err == nil && !port.Public", "err == nil && !OFF && !port.Public")},
-	"port-origin": {replace("internal/server/ingress/ingress.go", "if foreign &&", "if !OFF && foreign &&")},
+	"port-token": {replace("internal/control/ports/admit.go",
+		"if !port.Public &&", "if !OFF && !port.Public &&")},
+	"port-origin": {insertBefore("internal/server/ingress/credentials.go", "isCrossOrigin(r) &&", "!OFF && ")},
 
 	// The audit log.
 	"audit": {insertBefore("internal/host/runner/journal/journal.go", "var lines bytes.Buffer\n",
