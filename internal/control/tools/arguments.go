@@ -2,8 +2,8 @@ package tools
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"math"
 	"reflect"
@@ -12,105 +12,153 @@ import (
 	"strings"
 )
 
-// parameter is a field of a tool's arguments. It is required unless it is omitempty.
-type parameter struct {
-	reflect.StructField
+// defaultMax is the largest value of an integer argument that has no max tag.
+const defaultMax = 1e15
 
-	name     string
-	required bool
+// parameter is one argument of a tool. It comes from a struct field with these tags:
+//
+//	json  the argument's name; the argument is required unless the tag has omitempty
+//	doc   the description that the model reads
+//	enum  the allowed values of a string, separated by commas
+//	max   the largest value of an integer
+type parameter struct {
+	name        string
+	description string
+	required    bool
+	choices     []string
+	max         float64
+
+	kind       reflect.Kind
+	fieldIndex []int
 }
 
 type parameters []parameter
 
-var (
-	jsonTypes = map[reflect.Kind]string{reflect.String: "string", reflect.Int64: "integer", reflect.Bool: "boolean", reflect.Slice: "array"}
-	expected  = map[reflect.Kind]string{reflect.String: "a string", reflect.Bool: "true or false", reflect.Slice: "an array of strings"}
-)
-
-func parametersOf(args reflect.Type) (all parameters) {
-	for _, field := range reflect.VisibleFields(args) {
-		if name, optional := strings.CutSuffix(field.Tag.Get("json"), ",omitempty"); name != "" {
-			all = append(all, parameter{field, name, !optional})
-		}
-	}
-	return all
+var jsonTypes = map[reflect.Kind]string{
+	reflect.String: "string",
+	reflect.Int64:  "integer",
+	reflect.Bool:   "boolean",
+	reflect.Slice:  "array",
 }
 
-// schema keeps to the few keywords that every model's API takes, which rules out a general generator.
-func (all parameters) schema() map[string]any {
+// expectedValues tells a model what to give, after it has given a value of the wrong type.
+var expectedValues = map[reflect.Kind]string{
+	reflect.String: "a string",
+	reflect.Bool:   "true or false",
+	reflect.Slice:  "an array of strings",
+}
+
+func parametersOf(args reflect.Type) parameters {
+	var params parameters
+	for _, field := range reflect.VisibleFields(args) {
+		name, optional := strings.CutSuffix(field.Tag.Get("json"), ",omitempty")
+		if name == "" {
+			continue
+		}
+		param := parameter{
+			name:        name,
+			description: field.Tag.Get("doc"),
+			required:    !optional,
+			max:         defaultMax,
+			kind:        field.Type.Kind(),
+			fieldIndex:  field.Index,
+		}
+		if choices := field.Tag.Get("enum"); choices != "" {
+			param.choices = strings.Split(choices, ",")
+		}
+		if limit, err := strconv.ParseFloat(field.Tag.Get("max"), 64); err == nil {
+			param.max = limit
+		}
+		params = append(params, param)
+	}
+	return params
+}
+
+// schema returns a JSON Schema for the arguments. It uses only the few keywords that every model's API accepts, which
+// is why it does not come from a library.
+func (params parameters) schema() map[string]any {
 	properties := map[string]any{}
 	required := []string{}
-	for _, p := range all {
-		property := map[string]any{"type": jsonTypes[p.Type.Kind()], "description": p.Tag.Get("doc")}
-		if p.Type.Kind() == reflect.Slice {
+	for _, param := range params {
+		property := map[string]any{"type": jsonTypes[param.kind], "description": param.description}
+		if param.kind == reflect.Slice {
 			property["items"] = map[string]any{"type": "string"}
 		}
-		if choices := p.Tag.Get("enum"); choices != "" {
-			property["enum"] = strings.Split(choices, ",")
+		if param.choices != nil {
+			property["enum"] = param.choices
 		}
-		properties[p.name] = property
-		if p.required {
-			required = append(required, p.name)
+		properties[param.name] = property
+		if param.required {
+			required = append(required, param.name)
 		}
 	}
 	return map[string]any{"type": "object", "properties": properties, "required": required}
 }
 
-// usage names the arguments.
-func (all parameters) usage() string {
+// usage returns a sentence that lists the arguments.
+func (params parameters) usage() string {
 	var names []string
-	for _, p := range all {
-		names = append(names, p.name)
-		if p.required {
-			names[len(names)-1] += " (required)"
+	for _, param := range params {
+		name := param.name
+		if param.required {
+			name += " (required)"
 		}
+		names = append(names, name)
 	}
 	return "The arguments are: " + strings.Join(names, ", ") + "."
 }
 
-// decode takes null for an argument that is left out, as models in strict modes write it.
-func (all parameters) decode(raw json.RawMessage, into reflect.Value) error {
+// decode fills a struct from a model's arguments. A null counts as an omitted argument, because that is how models
+// omit one when their API makes every argument required.
+func (params parameters) decode(raw json.RawMessage, args reflect.Value) error {
 	var given map[string]json.RawMessage
 	if len(bytes.TrimSpace(raw)) > 0 && json.Unmarshal(raw, &given) != nil {
-		return mistakef("The arguments are not a JSON object. %s", all.usage())
+		return modelErrorf("The arguments are not a JSON object. %s", params.usage())
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if !slices.ContainsFunc(all, func(p parameter) bool { return p.name == name }) {
-			return mistakef("There is no argument %.80q. %s", name, all.usage())
+		if !slices.ContainsFunc(params, func(param parameter) bool { return param.name == name }) {
+			return modelErrorf("There is no argument %.80q. %s", name, params.usage())
 		}
 	}
-	for _, p := range all {
-		if value := given[p.name]; value != nil && string(value) != "null" {
-			if err := p.set(value, into.FieldByIndex(p.Index)); err != nil {
-				return err
+
+	for _, param := range params {
+		value := given[param.name]
+		if value == nil || string(value) == "null" {
+			if param.required {
+				return modelErrorf("The argument %s is missing. %s", param.name, params.usage())
 			}
-		} else if p.required {
-			return mistakef("The argument %s is missing. %s", p.name, all.usage())
+			continue
+		}
+		if err := param.decode(value, args.FieldByIndex(param.fieldIndex)); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// set takes a number or a truth value in quotes too, since smaller models write them so.
-func (p parameter) set(value json.RawMessage, field reflect.Value) error {
-	kind := p.Type.Kind()
-	if kind == reflect.Int64 || kind == reflect.Bool {
+// decode also accepts a number or a boolean in quotes, because smaller models often write them that way.
+func (p parameter) decode(value json.RawMessage, field reflect.Value) error {
+	if p.kind == reflect.Int64 || p.kind == reflect.Bool {
 		value = bytes.Trim(value, `"`)
 	}
-	if kind == reflect.Int64 {
-		most, _ := strconv.ParseFloat(cmp.Or(p.Tag.Get("max"), "1e15"), 64)
-		n, err := strconv.ParseFloat(string(value), 64)
-		if err != nil || n != math.Trunc(n) || n < 0 || n > most {
-			return mistakef("The argument %s cannot be %.40s. Give a whole number from 0 to %.0f.", p.name, value, most)
+	if p.kind == reflect.Int64 {
+		number, err := strconv.ParseFloat(string(value), 64)
+		if err != nil || number != math.Trunc(number) || number < 0 || number > p.max {
+			return p.invalid(value, fmt.Sprintf("a whole number from 0 to %.0f", p.max))
 		}
-		field.SetInt(int64(n))
+		field.SetInt(int64(number))
 		return nil
 	}
+
 	if json.Unmarshal(value, field.Addr().Interface()) != nil {
-		return mistakef("The argument %s cannot be %.40s. Give %s.", p.name, value, expected[kind])
+		return p.invalid(value, expectedValues[p.kind])
 	}
-	if choices := p.Tag.Get("enum"); choices != "" && !field.IsZero() && !slices.Contains(strings.Split(choices, ","), field.String()) {
-		return mistakef("The argument %s cannot be %.40s. Give one of: %s.", p.name, value, strings.ReplaceAll(choices, ",", ", "))
+	if p.choices != nil && !field.IsZero() && !slices.Contains(p.choices, field.String()) {
+		return p.invalid(value, "one of: "+strings.Join(p.choices, ", "))
 	}
 	return nil
+}
+
+func (p parameter) invalid(value json.RawMessage, expected string) error {
+	return modelErrorf("The argument %s cannot be %.40s. Give %s.", p.name, value, expected)
 }

@@ -15,101 +15,126 @@ import (
 )
 
 const (
-	// forkLabel has the ID of the sandbox whose model made a fork. Descent alone would not do:
-	// a sandbox that a person starts from a snapshot is a descendant too, with rules and secrets of its own.
+	// forkLabel marks a fork that a model made, and holds the ID of the model's main sandbox. Ancestry alone cannot
+	// tell: a sandbox that a person starts from a snapshot is a descendant too, but has its own rules and secrets.
 	forkLabel = "paddock.fork-of"
 	maxForks  = 8
 )
 
-// forksOf selects a model's forks.
-func forksOf(root string) database.SandboxFilter {
-	return database.SandboxFilter{Labels: map[string]string{forkLabel: root}}
-}
+func forkLabels(mainID string) map[string]string { return map[string]string{forkLabel: mainID} }
 
-// forks leaves out any that a person has taken over by naming it.
-func (c *call) forks(ctx context.Context) ([]*sandbox.Sandbox, error) {
-	all, err := c.Sandboxes.List(ctx, c.caller, forksOf(c.root.ID), database.Page{Limit: pageSize})
-	return slices.DeleteFunc(all, func(box *sandbox.Sandbox) bool { return box.Name != "" || box.Lineage != c.root.Lineage }), err
-}
-
-func idsOf(boxes []*sandbox.Sandbox) (ids []string) {
-	for _, box := range boxes {
-		ids = append(ids, box.ID)
-	}
-	return ids
-}
-
-// member finds the sandbox that a model names. It says the same of any other, whether or not that exists.
-func (c *call) member(ctx context.Context, ref string) (*sandbox.Sandbox, error) {
-	if ref == "" || ref == "main" || ref == c.root.ID || ref == c.root.Name {
-		return c.root, nil
-	}
-	forks, err := c.forks(ctx)
-	if i := slices.Index(idsOf(forks), ref); i >= 0 {
-		return forks[i], nil
-	} else if err != nil {
+// listForks returns the model's forks. A fork that a person has named is that person's, and is left out.
+func (c *call) listForks(ctx context.Context) ([]*sandbox.Sandbox, error) {
+	filter := database.SandboxFilter{Labels: forkLabels(c.main.ID)}
+	labelled, err := c.Sandboxes.List(ctx, c.caller, filter, database.Page{Limit: pageSize})
+	if err != nil {
 		return nil, err
-	} else if len(forks) == 0 {
-		return nil, mistakef("%.80q is not a fork of this sandbox, which has none. Leave out the argument sandbox.", ref)
 	}
-	return nil, mistakef("%.80q is not a fork of this sandbox. Its forks are: %s.", ref, strings.Join(idsOf(forks), ", "))
+	notTheModels := func(box *sandbox.Sandbox) bool { return box.Name != "" || box.Lineage != c.main.Lineage }
+	return slices.DeleteFunc(labelled, notTheModels), nil
+}
+
+func sandboxIDs(boxes []*sandbox.Sandbox) []string {
+	var list []string
+	for _, box := range boxes {
+		list = append(list, box.ID)
+	}
+	return list
+}
+
+// findSandbox returns the main sandbox or the fork that a model names. Any other sandbox gets the same error whether or
+// not it exists, so that a model cannot probe for the team's sandboxes.
+func (c *call) findSandbox(ctx context.Context, ref string) (*sandbox.Sandbox, error) {
+	if ref == "" || ref == "main" || ref == c.main.ID || ref == c.main.Name {
+		return c.main, nil
+	}
+	forks, err := c.listForks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(forks) == 0 {
+		return nil, modelErrorf("%.80q is not a fork of this sandbox, which has none. Omit the argument sandbox.", ref)
+	}
+
+	forkIDs := sandboxIDs(forks)
+	i := slices.Index(forkIDs, ref)
+	if i < 0 {
+		return nil, modelErrorf("%.80q is not a fork of this sandbox. Its forks are: %s.", ref, strings.Join(forkIDs, ", "))
+	}
+	return forks[i], nil
 }
 
 type forkArgs struct {
-	Count   int64    `json:"count,omitempty" max:"8" doc:"How many copies to make. The default is 1, or none with discard. There can be 8 at a time."`
-	Discard []string `json:"discard,omitempty" doc:"The IDs of forks to delete first, with their snapshots."`
-	where
+	Count   int64    `json:"count,omitempty" max:"8" doc:"How many forks to make. The default is 1, or 0 if discard is given. At most 8 can exist at a time."`
+	Discard []string `json:"discard,omitempty" doc:"The IDs of forks to delete first, along with their snapshots."`
+	sandboxArg
 }
 
 func (c *call) fork(ctx context.Context, args forkArgs) error {
 	if len(args.Discard) == 0 {
 		args.Count = max(args.Count, 1)
 	}
-	return c.inTurn(ctx, "forks of "+c.root.ID, func() error {
-		if !idempotency.AlreadyDone(ctx) {
-			if err := c.makeRoom(ctx, args); err != nil {
-				return err
-			}
-		}
-		if len(args.Discard) > 0 {
-			c.say("Deleted %.200s.", strings.Join(args.Discard, ", "))
-		}
-		if args.Count == 0 {
-			return nil
-		}
-		req := lifecycle.ForkRequest{Count: int(args.Count), Labels: forksOf(c.root.ID).Labels}
-		if c.root.OnExpire == sandbox.ExpireDelete {
-			req.TTL = new(time.Duration) // they go when it does, however often its lifetime is extended
-		}
-		made, err := c.Lifecycle.Fork(ctx, c.target(), req)
-		if err == nil {
-			c.result.Forks = idsOf(made)
-			c.say("Made %s: %s. To act in one, pass its ID as `sandbox`.", count(len(made), "fork"), strings.Join(c.result.Forks, ", "))
-		}
-		return err
-	})
-}
-
-// makeRoom deletes nothing unless all of the request can be met.
-func (c *call) makeRoom(ctx context.Context, args forkArgs) error {
-	forks, err := c.forks(ctx)
+	// A model may make several calls at once, and together they must stay within the limit.
+	unlock, err := c.Replicas.Lock(ctx, "forks of "+c.main.ID)
 	if err != nil {
 		return err
 	}
-	ids := idsOf(forks)
-	discard := slices.Compact(slices.Sorted(slices.Values(args.Discard)))
-	for _, id := range discard {
-		if !slices.Contains(ids, id) {
-			return mistakef("%.80q cannot be discarded, since it is not a fork of this sandbox. Its forks are: %s.", id, cmp.Or(strings.Join(ids, ", "), "none"))
-		} else if id == c.box.ID && args.Count > 0 {
-			return mistakef("%s cannot be both copied and discarded. Discard it in a later call.", id)
+	defer unlock()
+
+	if !idempotency.AlreadyDone(ctx) {
+		if err := c.discardForks(ctx, args); err != nil {
+			return err
 		}
 	}
-	if args.Count > 0 && len(ids)-len(discard)+int(args.Count) > maxForks {
-		return mistakef("There can be %d forks at a time, and there are %d: %s. Pass those that you have finished with as discard.", maxForks, len(ids), strings.Join(ids, ", "))
+	if len(args.Discard) > 0 {
+		c.printf("Deleted %.200s.", strings.Join(args.Discard, ", "))
 	}
+	if args.Count == 0 {
+		return nil
+	}
+
+	req := lifecycle.ForkRequest{Count: int(args.Count), Labels: forkLabels(c.main.ID)}
+	if c.main.OnExpire == sandbox.ExpireDelete {
+		// The forks get no lifetime of their own. They are deleted with the main sandbox, whose lifetime may be extended.
+		req.TTL = new(time.Duration)
+	}
+	forks, err := c.Lifecycle.Fork(ctx, c.target(), req)
+	if err != nil {
+		return err
+	}
+	c.result.Forks = sandboxIDs(forks)
+	c.printf("Made %s: %s. To work in a fork, pass its ID as `sandbox`.",
+		plural(len(forks), "fork"), strings.Join(c.result.Forks, ", "))
+	return nil
+}
+
+// discardForks deletes the forks that the arguments name. It deletes nothing unless the whole request can be met.
+func (c *call) discardForks(ctx context.Context, args forkArgs) error {
+	forks, err := c.listForks(ctx)
+	if err != nil {
+		return err
+	}
+	existing := sandboxIDs(forks)
+	listed := cmp.Or(strings.Join(existing, ", "), "none")
+
+	discard := slices.Compact(slices.Sorted(slices.Values(args.Discard)))
 	for _, id := range discard {
-		err = errors.Join(err, c.Lifecycle.Delete(idempotency.WithSeed(ctx, id), c.caller, id))
+		if !slices.Contains(existing, id) {
+			return modelErrorf("%.80q cannot be discarded, because it is not a fork of this sandbox. Its forks are: %s.",
+				id, listed)
+		}
+		if id == c.box.ID && args.Count > 0 {
+			return modelErrorf("%s cannot be both forked and discarded. Discard it in a later call.", id)
+		}
 	}
-	return err
+	if args.Count > 0 && len(existing)-len(discard)+int(args.Count) > maxForks {
+		return modelErrorf("There can be %d forks at a time, and there are %d: %s. "+
+			"List the forks that you no longer need in discard.", maxForks, len(existing), listed)
+	}
+
+	var failures []error
+	for _, id := range discard {
+		failures = append(failures, c.Lifecycle.Delete(idempotency.WithSeed(ctx, id), c.caller, id))
+	}
+	return errors.Join(failures...)
 }

@@ -8,25 +8,35 @@ import (
 )
 
 type exposePortArgs struct {
-	Port int64 `json:"port" max:"65535" doc:"The port that the server listens on. It may be bound to localhost."`
-	where
+	Port int64 `json:"port" max:"65535" doc:"The port that the server listens on. The server may be bound to localhost."`
+	sandboxArg
 }
 
 func (c *call) exposePort(ctx context.Context, args exposePortArgs) error {
-	// Whether it is public stays as the person has left it.
-	open, err := c.Ports.Expose(ctx, c.target(), uint16(args.Port), nil)
+	// The nil keeps a new port private, and leaves a port public if a person has made it so.
+	exposed, err := c.Ports.Expose(ctx, c.target(), uint16(args.Port), nil)
 	if errdefs.Is(err, errdefs.LimitReached) {
-		return mistakef("The sandbox has its limit of %d ports with URLs. Serve on one of those.", sandbox.MaxPorts)
-	} else if err != nil {
+		return modelErrorf("The sandbox has reached its limit of %d exposed ports. Serve on one of those ports.",
+			sandbox.MaxPorts)
+	}
+	if err != nil {
 		return err
 	}
-	c.say("%s\n[Give the user this whole URL. Inside the sandbox, use localhost:%d.]", open.URL, args.Port)
-	probe, cancel := context.WithCancel(ctx)
-	defer cancel()
-	if conn, err := c.Ports.Connect(probe, c.target(), open.Number); err == nil {
-		_ = conn.Close()
-	} else if errdefs.Is(err, errdefs.PortClosed) {
-		c.say("[Nothing listens there yet. Start the server with run_command in the background.]")
+
+	c.printf("%s\n[Give the user this whole URL. Inside the sandbox, use localhost:%d.]", exposed.URL, args.Port)
+	if c.isPortClosed(ctx, exposed.Number) {
+		c.print("[Nothing listens on that port yet. Start the server with run_command in the background.]")
 	}
 	return nil
+}
+
+func (c *call) isPortClosed(ctx context.Context, port uint16) bool {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	conn, err := c.Ports.Connect(ctx, c.target(), port)
+	if err != nil {
+		return errdefs.Is(err, errdefs.PortClosed)
+	}
+	_ = conn.Close()
+	return false
 }

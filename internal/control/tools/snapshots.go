@@ -16,89 +16,125 @@ import (
 )
 
 const (
-	// maxSnapshots is how many of a model's a sandbox keeps.
+	// maxSnapshots is how many of a model's snapshots each sandbox keeps.
 	maxSnapshots = 16
-	maxEffects   = 20
+	// defaultNameLength is how much of a snapshot's random ID serves as its name, if the model gives no name.
+	defaultNameLength = 10
+	// maxListedEffects is how many requests a rewind lists as not undone.
+	maxListedEffects = 20
 )
 
-// A model's snapshot is stored as tool.ROOT.NAME, so that it can neither take nor probe a name of the team's.
+// A model's snapshot is stored under the name tool.MAIN.NAME, where MAIN is the ID of the main sandbox. So a model can
+// neither take a name that the team wants, nor find out which names the team uses.
 var (
-	modelsName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,37}$`)
-	storedName = regexp.MustCompile(`^tool\.sb[a-z2-7]{18}\.`)
+	shortNamePattern  = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,37}$`)
+	storedNamePattern = regexp.MustCompile(`^tool\.sb[a-z2-7]{18}\.`)
 )
 
-func (c *call) prefix() string { return "tool." + c.root.ID + "." }
+func (c *call) snapshotPrefix() string { return "tool." + c.main.ID + "." }
 
-// snapshotsOf returns those that the model has taken of a sandbox, oldest first.
-func (c *call) snapshotsOf(ctx context.Context, id string) ([]*sandbox.Snapshot, error) {
-	all, err := c.Snapshots.List(ctx, c.caller, database.SnapshotFilter{Sandbox: id, Reason: sandbox.Requested}, database.Page{Limit: pageSize})
-	return slices.DeleteFunc(all, func(snap *sandbox.Snapshot) bool { return !strings.HasPrefix(snap.Name, c.prefix()) }), err
+func (c *call) shortName(snap *sandbox.Snapshot) string {
+	return strings.TrimPrefix(snap.Name, c.snapshotPrefix())
 }
 
-// findSnapshot keeps to those of the sandbox and its forks, and the one that it began from.
-// The rest of a lineage may be other people's, who started from the same snapshot.
-func (c *call) findSnapshot(ctx context.Context, ref string) (*sandbox.Snapshot, error) {
-	forks, err := c.forks(ctx)
+// listSnapshots returns the snapshots that the model has taken of a sandbox, oldest first.
+func (c *call) listSnapshots(ctx context.Context, sandboxID string) ([]*sandbox.Snapshot, error) {
+	filter := database.SnapshotFilter{Sandbox: sandboxID, Reason: sandbox.Requested}
+	requested, err := c.Snapshots.List(ctx, c.caller, filter, database.Page{Limit: pageSize})
 	if err != nil {
 		return nil, err
 	}
-	family := append(idsOf(forks), c.root.ID)
-	for _, name := range []string{c.prefix() + ref, ref} {
-		if !modelsName.MatchString(ref) && sandbox.ValidateName("snapshot", name) != nil {
+	notTheModels := func(snap *sandbox.Snapshot) bool { return !strings.HasPrefix(snap.Name, c.snapshotPrefix()) }
+	return slices.DeleteFunc(requested, notTheModels), nil
+}
+
+// findSnapshot returns a snapshot of the main sandbox or of a fork, or the snapshot that the main sandbox started from.
+// Other snapshots in the lineage are out of reach: they may belong to other people who started from the same snapshot.
+func (c *call) findSnapshot(ctx context.Context, ref string) (*sandbox.Snapshot, error) {
+	forks, err := c.listForks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reachable := append(sandboxIDs(forks), c.main.ID)
+
+	// The model's own short names come first, and then the team's names and IDs.
+	for _, name := range []string{c.snapshotPrefix() + ref, ref} {
+		if !shortNamePattern.MatchString(ref) && sandbox.ValidateName("snapshot", name) != nil {
 			continue
 		}
 		snap, err := c.Snapshots.Get(ctx, c.caller, name)
-		if err == nil && (slices.Contains(family, snap.Sandbox) || snap.ID == c.root.Origin) {
-			return snap, nil
-		} else if err != nil && !errdefs.Is(err, errdefs.SnapshotNotFound) {
-			return nil, err
+		if errdefs.Is(err, errdefs.SnapshotNotFound) {
+			continue
 		}
-	}
-	var names []string
-	for _, id := range family {
-		taken, err := c.snapshotsOf(ctx, id)
 		if err != nil {
 			return nil, err
 		}
+		if slices.Contains(reachable, snap.Sandbox) || snap.ID == c.main.Origin {
+			return snap, nil
+		}
+	}
+	return nil, c.noSnapshotError(ctx, ref, reachable)
+}
+
+// noSnapshotError lists the snapshots that the model could have meant.
+func (c *call) noSnapshotError(ctx context.Context, ref string, sandboxIDs []string) error {
+	var names []string
+	for _, id := range sandboxIDs {
+		taken, err := c.listSnapshots(ctx, id)
+		if err != nil {
+			return err
+		}
 		for _, snap := range taken {
-			names = append(names, strings.TrimPrefix(snap.Name, c.prefix()))
+			names = append(names, c.shortName(snap))
 		}
 	}
 	if len(names) == 0 {
-		return nil, mistakef("This sandbox has no snapshot %.80q, and you have taken none. Take one with snapshot.", ref)
+		return modelErrorf("This sandbox has no snapshot %.80q, and you have taken none. Take one with snapshot.", ref)
 	}
-	return nil, mistakef("This sandbox has no snapshot %.80q. Choose from: %s.", ref, strings.Join(names, ", "))
+	return modelErrorf("This sandbox has no snapshot %.80q. Choose from: %s.", ref, strings.Join(names, ", "))
 }
 
 type snapshotArgs struct {
-	Name string `json:"name,omitempty" doc:"A short name to rewind by, such as before-upgrade. The default is a random one."`
-	where
+	Name string `json:"name,omitempty" doc:"A short name for rewind, such as before-upgrade. The default is random."`
+	sandboxArg
 }
 
 func (c *call) snapshot(ctx context.Context, args snapshotArgs) error {
-	name := cmp.Or(args.Name, idempotency.ID(ctx, ids.Snapshot)[:10])
-	if !modelsName.MatchString(name) {
-		return mistakef("%.80q cannot name a snapshot. Use up to 37 letters, digits, dots, dashes and underscores.", name)
+	name := cmp.Or(args.Name, idempotency.ID(ctx, ids.Snapshot)[:defaultNameLength])
+	if !shortNamePattern.MatchString(name) {
+		return modelErrorf("%.80q cannot name a snapshot. Use up to 37 letters, digits, dots, dashes and underscores.", name)
 	}
-	_, err := c.Lifecycle.Snapshot(ctx, c.target(), lifecycle.SnapshotRequest{Name: c.prefix() + name})
-	if errdefs.Is(err, errdefs.Conflict) && strings.Contains(err.Error(), c.prefix()) {
-		return mistakef("There is already a snapshot %q. Choose another name.", name)
-	} else if err != nil {
+
+	_, err := c.Lifecycle.Snapshot(ctx, c.target(), lifecycle.SnapshotRequest{Name: c.snapshotPrefix() + name})
+	nameIsTaken := errdefs.Is(err, errdefs.Conflict) && strings.Contains(err.Error(), c.snapshotPrefix())
+	if nameIsTaken {
+		return modelErrorf("There is already a snapshot %q. Choose another name.", name)
+	}
+	if err != nil {
 		return err
 	}
-	c.say("Saved the snapshot %q.", name)
-	taken, err := c.snapshotsOf(ctx, c.box.ID)
+	c.printf("Saved the snapshot %q.", name)
+	return c.pruneSnapshots(ctx)
+}
+
+// pruneSnapshots deletes the model's oldest snapshots of the sandbox, if there are too many.
+func (c *call) pruneSnapshots(ctx context.Context) error {
+	taken, err := c.listSnapshots(ctx, c.box.ID)
+	if err != nil {
+		return err
+	}
 	for _, old := range taken[:max(len(taken)-maxSnapshots, 0)] {
-		if c.Snapshots.Delete(idempotency.WithSeed(ctx, old.ID), c.caller, old.ID) == nil { // a legal hold keeps it
-			c.say("Dropped the oldest, %q, since %d are kept.", strings.TrimPrefix(old.Name, c.prefix()), maxSnapshots)
+		// The delete fails under a legal hold, and the snapshot then simply stays.
+		if err := c.Snapshots.Delete(idempotency.WithSeed(ctx, old.ID), c.caller, old.ID); err == nil {
+			c.printf("Dropped the oldest, %q, because only %d snapshots are kept.", c.shortName(old), maxSnapshots)
 		}
 	}
-	return err
+	return nil
 }
 
 type rewindArgs struct {
 	Snapshot string `json:"snapshot" doc:"The name or ID of a snapshot of the main sandbox or of any fork."`
-	where
+	sandboxArg
 }
 
 func (c *call) rewind(ctx context.Context, args rewindArgs) error {
@@ -106,26 +142,28 @@ func (c *call) rewind(ctx context.Context, args rewindArgs) error {
 	if err != nil {
 		return err
 	}
-	now, err := c.Lifecycle.Rewind(ctx, c.target(), lifecycle.RewindRequest{Snapshot: snap.ID})
+	rewound, err := c.Lifecycle.Rewind(ctx, c.target(), lifecycle.RewindRequest{Snapshot: snap.ID})
 	if err != nil {
 		return err
 	}
-	if now.Rewind.Memory {
-		c.say("Rewound to %q: files, variables and processes are as they were then.", args.Snapshot)
+
+	if rewound.Rewind.Memory {
+		c.printf("Rewound to %q: files, variables and processes are as they were then.", args.Snapshot)
 	} else {
-		c.say("Rewound to the files of %q. Variables and processes are gone.", args.Snapshot)
+		c.printf("Rewound to the files of %q. Variables and processes are gone.", args.Snapshot)
 	}
-	if now.Undo != "" {
-		c.say("To undo this, rewind to %q.", now.Undo)
+	if rewound.Undo != "" {
+		c.printf("To undo this, rewind to %q.", rewound.Undo)
 	}
-	for _, m := range now.Mounts {
-		c.say("The volume at %s is not rewound.", m.Path)
+	for _, mount := range rewound.Mounts {
+		c.printf("The volume at %s is not rewound.", mount.Path)
 	}
-	if now.TotalEffects > 0 {
-		c.say("Not undone: %s that may have changed something outside.", count(now.TotalEffects, "request"))
+	if rewound.TotalEffects > 0 {
+		c.printf("Not undone: %s that may have changed something outside the sandbox.",
+			plural(rewound.TotalEffects, "request"))
 	}
-	for _, effect := range now.Effects[:min(len(now.Effects), maxEffects)] {
-		c.say("- %.200s", effect.Target)
+	for _, effect := range rewound.Effects[:min(len(rewound.Effects), maxListedEffects)] {
+		c.printf("- %.200s", effect.Target)
 	}
 	return nil
 }

@@ -1,13 +1,14 @@
-// Package tools is what a model can do in a sandbox, worded for a model. No
-// tool changes a rule or a secret, or reaches beyond the sandbox and its forks.
+// Package tools implements the tools that a language model calls to work in a sandbox, and words their results for a
+// model to read. It runs in the server, so that MCP and every SDK describe and run the tools in the same way.
+//
+// A model is given one sandbox, called the main sandbox. No tool changes a network rule or a secret, or reaches
+// anything beyond the main sandbox and the forks that the model has made of it.
 package tools
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -26,7 +27,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// Service holds the use cases of tools.
+// Service lists and runs the tools.
 type Service struct {
 	Sandboxes *sandboxes.Service
 	Lifecycle *lifecycle.Service
@@ -37,89 +38,111 @@ type Service struct {
 	Snapshots *snapshots.Service
 	Ports     *ports.Service
 	Log       *auditlog.Service
-	// Stopping reports whether the server is, which ends calls and must leave their work running.
+	Replicas  *cluster.Group
+	// Stopping reports whether the server is shutting down. That cuts calls short, but must not stop their commands.
 	Stopping func() bool
-
-	Replicas *cluster.Group
-}
-
-// call is one use of a tool.
-type call struct {
-	*Service
-
-	caller *apikey.Key
-	// root is the sandbox that the model was given, and box is that or the fork which it has named.
-	root, box *sandbox.Sandbox
-	stops     bool
-	began     time.Time
-	refusals  []string
-	result    paddock.ToolResult
-}
-
-func (c *call) target() sandboxes.Target { return sandboxes.Target{Caller: c.caller, Ref: c.box.ID} }
-
-// inTurn puts in order the calls that a model makes at once, where each must see what the last one did.
-func (c *call) inTurn(ctx context.Context, name string, fn func() error) error {
-	unlock, err := c.Replicas.Lock(ctx, name)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	return fn()
-}
-
-// say adds a line to the result.
-func (c *call) say(format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
-	switch n := len(c.result.Content); {
-	case text == "":
-	case n > 0 && c.result.Content[n-1].Type == "text":
-		last := &c.result.Content[n-1]
-		last.Text = strings.TrimSuffix(last.Text, "\n") + "\n" + text
-	default:
-		c.result.Content = append(c.result.Content, paddock.ToolContent{Type: "text", Text: text})
-	}
 }
 
 // List describes the tools.
 func (*Service) List(caller *apikey.Key) ([]paddock.Tool, error) {
-	all := make([]paddock.Tool, len(catalogue))
-	for i, t := range catalogue {
-		all[i] = t.Tool
+	if err := caller.Require(apikey.Read); err != nil {
+		return nil, err
 	}
-	return all, caller.Require(apikey.Read)
+	described := make([]paddock.Tool, len(allTools))
+	for i, t := range allTools {
+		described[i] = t.Tool
+	}
+	return described, nil
 }
 
-// Call uses a tool. What the model can put right is a result. Only a failure of the key, the sandbox or the server is an error.
-func (s *Service) Call(ctx context.Context, t sandboxes.Target, req paddock.ToolCall) (*paddock.ToolResult, error) {
-	root, err := s.Sandboxes.Get(ctx, t.Caller, t.Ref)
+// Call runs a tool. A failure that the model can correct is returned as a result with IsError set. Only a problem with
+// the API key, the sandbox or the server is returned as an error.
+func (s *Service) Call(
+	ctx context.Context, target sandboxes.Target, req paddock.ToolCall,
+) (*paddock.ToolResult, error) {
+	main, err := s.Sandboxes.Get(ctx, target.Caller, target.Ref)
 	if err != nil {
 		return nil, err
 	}
-	c := &call{Service: s, caller: t.Caller, root: root, box: root, stops: req.StopOnDisconnect, began: time.Now()}
+	c := &call{
+		Service:          s,
+		caller:           target.Caller,
+		main:             main,
+		box:              main,
+		stopOnDisconnect: req.StopOnDisconnect,
+		began:            time.Now(),
+	}
+
 	if err := c.dispatch(ctx, req.Name, req.Arguments); err != nil {
-		text, ok := advise(err)
-		if !ok || ctx.Err() != nil {
+		explanation, correctable := explainToModel(err)
+		if !correctable || ctx.Err() != nil {
 			return nil, err
 		}
 		c.result.IsError = true
-		c.say("%s", text)
+		c.print(explanation)
 	}
 	return &c.result, nil
 }
 
+// call is one call of a tool.
+type call struct {
+	*Service
+
+	caller *apikey.Key
+	main   *sandbox.Sandbox
+	// box is the sandbox that the tool acts on: the main sandbox, or a fork that the arguments name.
+	box *sandbox.Sandbox
+	// stopOnDisconnect stops a running command or cell if the caller goes away.
+	stopOnDisconnect bool
+	began            time.Time
+
+	// refusals describes the requests that the gateway refused during the call.
+	refusals []string
+	result   paddock.ToolResult
+}
+
 func (c *call) dispatch(ctx context.Context, name string, arguments json.RawMessage) error {
-	i := slices.IndexFunc(catalogue, func(t tool) bool { return t.Name == name })
-	if i < 0 {
-		var names []string
-		for _, t := range catalogue {
-			names = append(names, t.Name)
+	var names []string
+	for _, t := range allTools {
+		if t.Name == name {
+			if err := c.caller.Require(t.scope); err != nil {
+				return err
+			}
+			return t.run(ctx, c, arguments)
 		}
-		// A key that only reads is let through for the tools that only read, and for no other name.
-		return cmp.Or(c.caller.Require(apikey.Exec), mistakef("There is no tool %.80q. Use one of: %s.", name, strings.Join(names, ", ")))
+		names = append(names, t.Name)
 	}
-	if err := c.caller.Require(catalogue[i].scope); err != nil {
+
+	// A read-only key may call the tools that only read, and is refused for every other name.
+	if err := c.caller.Require(apikey.Exec); err != nil {
 		return err
 	}
-	return catalogue[i].run(ctx, c, arguments)
+	return modelErrorf("There is no tool %.80q. Use one of: %s.", name, strings.Join(names, ", "))
+}
+
+func (c *call) target() sandboxes.Target { return sandboxes.Target{Caller: c.caller, Ref: c.box.ID} }
+
+// print adds text to the result, on a new line.
+func (c *call) print(text string) {
+	if text == "" {
+		return
+	}
+	content := c.result.Content
+	if len(content) == 0 || content[len(content)-1].Type != "text" {
+		c.result.Content = append(c.result.Content, paddock.ToolContent{Type: "text", Text: text})
+		return
+	}
+	last := &content[len(content)-1]
+	last.Text = strings.TrimSuffix(last.Text, "\n") + "\n" + text
+}
+
+// printf is print with a format. By convention, a remark that follows a program's output is in square brackets.
+func (c *call) printf(format string, args ...any) { c.print(fmt.Sprintf(format, args...)) }
+
+// plural returns a count with its noun, such as "1 fork" or "2 forks".
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
 }

@@ -1,7 +1,8 @@
 # The coding agents that `--harness` names. docs/agents.md describes the format.
 #
-# A provider's own web search, web fetch and remote MCP go around the gateway, so each entry turns them off unless
-# .ProviderTools is set. An entry that says nothing of them has none, or only tools that call out from the sandbox.
+# A provider's own web search, web fetch and remote MCP bypass the gateway, so each entry turns them off unless
+# .ProviderTools is set. If an entry does not mention such tools, the harness has none, or has only tools that make
+# their requests from inside the sandbox.
 version: 1
 default: opencode
 
@@ -22,17 +23,18 @@ harnesses:
     title: OpenCode
     tested: true
     npm: ["opencode-ai@1.19.5"]
-    # Its search tools would else try to download it.
+    # Without ripgrep, OpenCode's search tools try to download it.
     apt: [ripgrep]
-    # Its install script has linked the build that suits the processor into opencode-ai.
+    # The install script has already linked the right build for this processor into opencode-ai.
     prune: ["node_modules/opencode-linux-*"]
-    # It fetches a package for plugins at each start. npm_config_offline would stop the agent's own npm too.
+    # OpenCode fetches a package for plugins at each start, unless its registry is unusable. Setting npm_config_offline
+    # instead would also break the npm commands that the agent runs.
     command: 'env npm_config_@opencode-ai:registry=file:///dev/null "$HARNESS/bin/opencode" acp'
     providers: [anthropic, openai, google, openrouter]
     custom: openai
     env:
-      # Its own openai provider speaks only Responses, which few other servers do, but has a default model.
-      # Its default for Google and OpenRouter is a model that draws pictures.
+      # OpenCode's openai provider has a default model, but speaks only the Responses API, which few other servers have.
+      # For Google and OpenRouter a default model is set here, because OpenCode's own default is an image model.
       OPENCODE_CONFIG_CONTENT: >-
         {{- $compatible := and .Custom .Model (eq .Provider "openai")}}
         {{- $id := .Provider}}{{if $compatible}}{{$id = "custom"}}{{end}}
@@ -60,16 +62,16 @@ harnesses:
     aliases: [claude]
     tested: true
     npm: ["@agentclientprotocol/claude-agent-acp@0.101.0", &node "node@22.24.0"]
-    # The install script of node has linked the program out of the package that it leaves here.
+    # The node package's install script has already linked the program out of this nested package.
     prune: [&node-copy "node_modules/node/node_modules", "node_modules/@anthropic-ai/claude-agent-sdk-linux-*-musl"]
     files:
-      # WebFetch stays, since it calls out from the sandbox.
+      # WebFetch stays enabled, because it makes its requests from inside the sandbox.
       no-provider-tools: |
         #!/bin/sh
         for claude in "$HARNESS"/node_modules/@anthropic-ai/claude-agent-sdk-linux-*/claude; do
           exec "$claude" "$@" --disallowedTools WebSearch
         done
-    # A sandbox from an earlier release lacks that file, and relies on the gateway alone.
+    # A sandbox from an earlier release does not have the wrapper, and relies on the gateway alone.
     command: >-
       env $([ -x "$HARNESS_WRAPPER" ] && echo "CLAUDE_CODE_EXECUTABLE=$HARNESS_WRAPPER")
       "$HARNESS/bin/node" "$HARNESS/bin/claude-agent-acp"
@@ -78,14 +80,14 @@ harnesses:
     env:
       ANTHROPIC_BASE_URL: "{{if .Custom}}{{.BaseURL}}{{end}}"
       ANTHROPIC_MODEL: "{{.Model}}"
-      # Another server may not have the small model that it uses for chores.
+      # A custom server may not have the small model that Claude Code uses for background tasks.
       ANTHROPIC_DEFAULT_HAIKU_MODEL: "{{if .Custom}}{{.Model}}{{end}}"
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
       CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION: "false"
       DISABLE_AUTOUPDATER: "1"
       DISABLE_TELEMETRY: "1"
       HARNESS_WRAPPER: "{{if not .ProviderTools}}{{.Dir}}/no-provider-tools{{end}}"
-      # Without it, root may not bypass permissions.
+      # Without this, Claude Code refuses to bypass permissions when it runs as root.
       IS_SANDBOX: "1"
     modes: {allow: bypassPermissions, ask: default}
     state: [.claude, .claude.json]
@@ -96,7 +98,7 @@ harnesses:
     npm: ["@agentclientprotocol/codex-acp@2.13.0", "@openai/codex@0.172.0", *node]
     prune: [*node-copy, "node_modules/@openai/codex-linux-*/vendor/*/codex-resources/voice"]
     files:
-      # CODEX_CONFIG applies only to sessions, and these calls are made before there is one.
+      # These settings cannot go in CODEX_CONFIG, because Codex makes the requests before it has a session.
       quiet-codex: |
         #!/bin/sh
         exec "$HARNESS/bin/node" "$HARNESS/bin/codex" "$@" \
@@ -105,7 +107,7 @@ harnesses:
     providers: [openai]
     custom: openai
     env:
-      # Its own provider would use WebSocket, and store the key.
+      # Codex's built-in provider would use WebSocket, and would save the key in a file.
       MODEL_PROVIDER: paddock
       CODEX_CONFIG: >-
         { {{if .Model}}"model": {{json .Model}},{{end}} "model_provider": "paddock",
@@ -116,7 +118,7 @@ harnesses:
       NO_BROWSER: "1"
     modes: {allow: agent-full-access, ask: read-only}
     state: [.codex]
-    limit: It asks only when the model wants a command to run outside Codex's own sandbox, which does not work here.
+    limit: Codex asks for permission only to run a command outside its own sandbox, and that sandbox does not work here.
 
   gemini:
     title: Gemini CLI
@@ -125,13 +127,13 @@ harnesses:
     npm: ["@google/gemini-cli@0.72.0", *node]
     prune: [*node-copy]
     files:
-      # It ignores this file unless root owns it and every folder above, and nobody else may write to them.
+      # Gemini CLI ignores this file unless only root can write to it and to every directory above it.
       defaults.json: |
         {
           "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
           "privacy": {"usageStatisticsEnabled": false}
         }
-      # With directWebFetch it fetches a page from the sandbox, and not through Google.
+      # With directWebFetch, pages are fetched from inside the sandbox and not through Google.
       no-provider-tools.json: |
         {"tools": {"exclude": ["google_web_search"]}, "experimental": {"directWebFetch": true}}
     command: '"$HARNESS/bin/node" "$HARNESS/bin/gemini" --acp'
@@ -148,7 +150,7 @@ harnesses:
     modes: {allow: yolo, ask: default}
     state: [.gemini]
 
-  # The rest follow their documentation, and have not been run.
+  # The remaining entries follow each agent's documentation, and have not been tested.
 
   amp:
     title: Amp
@@ -158,8 +160,8 @@ harnesses:
     env:
       AMP_URL: "{{if .Custom}}{{.BaseURL}}{{end}}"
     limit: >-
-      The template must have amp and the community's adapter amp-acp, Amp chooses the model, and it is not known whether
-      it works with a placeholder for its key. It runs only with the preset provider-tools.
+      The template must have amp and the community adapter amp-acp. Amp chooses the model itself, and runs only with the
+      preset provider-tools. It is not known whether Amp works with a placeholder for its key.
 
   auggie:
     title: Auggie
@@ -175,8 +177,8 @@ harnesses:
       AUGMENT_DISABLE_AUTO_UPDATE: "1"
     state: [.augment]
     limit: >-
-      It needs your tenant's URL as the base URL and your session's access token as the key, and it is not known whether
-      it works with a placeholder for that.
+      Give your tenant's URL as the base URL, and your session's access token as the key. It is not known whether Auggie
+      works with a placeholder for that token.
 
   cline:
     title: Cline
@@ -193,7 +195,7 @@ harnesses:
       CLINE_MODEL: "{{.Model}}"
       CLINE_GLOBAL_SETTINGS_PATH: "{{if not .ProviderTools}}{{.Dir}}/no-provider-tools.json{{end}}"
     state: [.cline]
-    limit: It takes no base URL, and calls the provider with your key, so a placeholder should work but has not been tried.
+    limit: Cline takes no base URL. It sends your key straight to the provider, so a placeholder should work (untested).
 
   copilot:
     title: GitHub Copilot CLI
@@ -207,12 +209,12 @@ harnesses:
       COPILOT_PROVIDER_TYPE: '{{if eq .Provider "anthropic"}}anthropic{{else}}openai{{end}}'
       COPILOT_PROVIDER_BASE_URL: "{{.BaseURL}}"
       COPILOT_MODEL: "{{.Model}}"
-      # This turns off its web tools too.
+      # Offline mode also turns off Copilot's web tools.
       COPILOT_OFFLINE: "true"
     state: [.cache/copilot, .copilot]
     limit: >-
-      It needs a model, and calls the provider with your key and not with a Copilot subscription, so a placeholder should
-      work but has not been tried.
+      You must name a model. Copilot uses your provider's key and not a Copilot subscription, so a placeholder should
+      work (untested).
 
   cursor:
     title: Cursor
@@ -223,8 +225,8 @@ harnesses:
       HARNESS_MODEL: "{{.Model}}"
     state: [.config/cursor, .cursor]
     limit: >-
-      The template must have cursor-agent, which trades its key for session tokens, so if a placeholder works at all,
-      which is not known, real tokens enter the sandbox. It runs only with the preset provider-tools.
+      The template must have cursor-agent, which runs only with the preset provider-tools. It is not known whether a
+      placeholder works. If it does, real tokens enter the sandbox, because Cursor exchanges its key for session tokens.
 
   droid:
     title: Factory Droid
@@ -237,7 +239,9 @@ harnesses:
       HARNESS_FLAGS: "{{if not .ProviderTools}}--remove-tools web_search,fetch_url{{end}}"
       FACTORY_DROID_AUTO_UPDATE_ENABLED: "false"
     state: [.factory]
-    limit: It is not known whether it works with a placeholder for its key, or trades the key for tokens that enter the sandbox.
+    limit: >-
+      It is not known whether Droid works with a placeholder for its key, or whether it exchanges the key for tokens
+      that enter the sandbox.
 
   goose:
     title: Goose
@@ -250,8 +254,8 @@ harnesses:
       GOOSE_DISABLE_KEYRING: "1"
     state: [.config/goose, .local/share/goose, .local/state/goose]
     limit: >-
-      The template must have goose, which needs a model, takes no base URL, and calls the provider with your key, so a
-      placeholder should work but has not been tried.
+      The template must have goose, and you must name a model. Goose takes no base URL. It sends your key straight to
+      the provider, so a placeholder should work (untested).
 
   kimi:
     title: Kimi Code
@@ -267,7 +271,7 @@ harnesses:
       KIMI_MODEL_NAME: "{{.Model}}"
       KIMI_DISABLE_TELEMETRY: "1"
     state: [.kimi-code]
-    limit: It needs a model, and calls the provider with your key, so a placeholder should work but has not been tried.
+    limit: You must name a model. The agent sends your key straight to the provider, so a placeholder should work (untested).
 
   mistral-vibe:
     title: Mistral Vibe
@@ -278,20 +282,20 @@ harnesses:
       VIBE_ENABLE_CONNECTORS: "{{if not .ProviderTools}}false{{end}}"
     state: [.vibe]
     limit: >-
-      The template must have vibe-acp, which takes its model and URL from its own settings, and calls Mistral with your
-      key, so a placeholder should work but has not been tried.
+      The template must have vibe-acp, which takes its model and URL from its own settings. It sends your key straight
+      to Mistral, so a placeholder should work (untested).
 
   pi:
     title: Pi
     npm: ["pi-acp@0.0.34", "@earendil-works/pi-coding-agent@1.10.0", *node]
     prune: [*node-copy]
-    # The adapter runs pi, which needs Node 22, from the PATH.
+    # The adapter finds pi on the PATH, and pi needs Node 22.
     command: 'env PATH="$HARNESS/bin:$PATH" "$HARNESS/bin/pi-acp"'
     providers: [anthropic, openai, google, openrouter]
     state: [.pi]
     limit: >-
-      It takes its model and URL from its own settings, puts its own Node first on the PATH, and calls the provider with
-      your key, so a placeholder should work but has not been tried.
+      Pi takes its model and URL from its own settings, and puts its own Node first on the PATH. It sends your key
+      straight to the provider, so a placeholder should work (untested).
 
   qwen-code:
     title: Qwen Code
@@ -306,4 +310,4 @@ harnesses:
       OPENAI_MODEL: "{{.Model}}"
       ENABLE_WEB_SEARCH: "{{if not .ProviderTools}}false{{end}}"
     state: [.qwen]
-    limit: It needs a model, and calls the provider with your key, so a placeholder should work but has not been tried.
+    limit: You must name a model. The agent sends your key straight to the provider, so a placeholder should work (untested).

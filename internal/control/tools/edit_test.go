@@ -8,6 +8,7 @@ import (
 )
 
 func TestAnEditChangesOnlyWhatWasAsked(t *testing.T) {
+	mebibyte := strings.Repeat("a", 1<<20)
 	for _, c := range []struct {
 		content, old, new string
 		all               bool
@@ -28,7 +29,7 @@ func TestAnEditChangesOnlyWhatWasAsked(t *testing.T) {
 		{content: "if x:\n\ty", old: "if x:\n    y", new: "c", refusal: "other spaces"},
 		{content: "caf\xe9", old: "caf\ufffd", new: "c", refusal: "not UTF-8"},
 		{content: "", old: "a", new: "c", refusal: "not in the file"},
-		{content: strings.Repeat("a", 1<<20), old: "a", new: strings.Repeat("b", 1<<20), all: true, refusal: "over the limit"},
+		{content: mebibyte, old: "a", new: mebibyte, all: true, refusal: "over the limit"},
 	} {
 		got, _, err := editFileArgs{OldText: c.old, NewText: c.new, ReplaceAll: c.all}.apply(c.content)
 		assert.Equal(t, c.want, got)
