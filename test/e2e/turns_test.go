@@ -364,19 +364,19 @@ func TestAnAgentThatCannotWorkIsRefusedAtOnce(t *testing.T) {
 		{"secret set GEMINI_API_KEY", "create --model google/gemini-3"},
 		{"does not cover models.test", "create --harness codex --base-url https://models.test/v1"},
 		{"plain HTTP", "create --harness codex --base-url http://models.test --secret OPENAI_API_KEY"},
-		{"has a user or token", "create --harness codex --base-url https://me:pw@models.test"},
+		{"contains a user name or token", "create --harness codex --base-url https://me:pw@models.test"},
 		{"cannot name a MCP server", "create --harness codex --mcp a/b=cat"},
-		{"does not have OpenCode; create one with `--harness opencode`", "agent prompt plain hello"},
+		{"does not have OpenCode; create a sandbox with `--harness opencode`", "agent prompt plain hello"},
 		{"choose allow, ask or deny", "agent prompt plain --harness acp:cat --permissions yes hello"},
 		{"/no/where", "agent prompt plain --harness acp:cat --cwd /no/where hello"},
 		{"cannot name a session", "agent prompt plain --harness acp:cat --session ../x hello"},
-		{"there is no turn \"last\"; list them with `paddock agent ls`", "agent wait plain"},
+		{"there is no turn \"last\"; list the turns with `paddock agent ls`", "agent wait plain"},
 		{"there is no turn \"7\"", "rewind plain --turn 7"},
 		{
-			"has no GPU to lend; on a host that has one, the operator lends it",
+			"offers no GPU; on a host that has a GPU, the operator can offer it",
 			"gpu run plain --max-time 1m --max-spend 1 -- nvidia-smi",
 		},
-		{"the server has no prices, so the budget would never be reached; bound", "batch run tasks.jsonl --budget 5"},
+		{"the server has no prices, so the budget would never be reached; limit the batch", "batch run tasks.jsonl --budget 5"},
 	} {
 		u.write("tasks.jsonl", `{"id": "a", "command": "true"}`)
 		result := u.CLI(strings.Fields(c.args)...)

@@ -106,7 +106,7 @@ def test_errors_explain_an_invalid_batch(client):
         client.batches.start([{"id": "a", "comand": "true"}])
     with pytest.raises(TypeError, match="not a task"):
         client.batches.start({"id": "a", "command": "true"})
-    with pytest.raises(paddock.InvalidRequestError, match="leave out their name, ttl"):
+    with pytest.raises(paddock.InvalidRequestError, match="omit name, ttl, idle"):
         client.batches.start([{"id": "a", "command": "true"}], ttl="1h")
 
 
