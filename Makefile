@@ -28,10 +28,12 @@ test: bin/paddock code .build/tools/gotestsum .build/tools/postgres
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
 
 # The tests that need no root, network or sandbox, with the race detector. The others' files have the constraint !unit.
+# Go runs a package's tests again only if the package, or a file that its tests read, has changed.
 test-unit: .build/tools/gotestsum .build/tools/postgres
 	@scripts/packages.sh gcc git
-	CGO_ENABLED=1 gotestsum --format=pkgname -- -count=1 -timeout=20m -race -tags=unit -short \
-		$$(go list -tags=unit $(PACKAGES) | grep -vE '/test/(e2e|guards)$$')
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 gotestsum --format=pkgname -- -timeout=20m -race -tags=unit -short -vet=off \
+		-coverprofile=.build/unit.cover $(TESTFLAGS) $$(go list -tags=unit $(PACKAGES) | grep -vE '/test/(e2e|guards)$$')
+	@scripts/coverage.sh .build/unit.cover 70
 
 # The core end-to-end tests, against a server and runners that have the race detector.
 RACE_TESTS = $(call tests_in,$(patsubst %,test/e2e/%_test.go,all_or_nothing commands files fork lifecycle pause restart rewind rules secrets))

@@ -53,6 +53,9 @@ func (b *Ballast) Close() error {
 	if b == nil {
 		return nil
 	}
+	// A late write may still call Refill, which must not use a descriptor that is being closed.
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	return b.file.Close()
 }
 
