@@ -19,168 +19,251 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-type (
-	draftRequest struct {
-		size
-		Name string   `json:"name"`
-		Tags []string `json:"tags"`
-		// Alias is the name as older clients give it. The team is always the key's.
-		Alias      string `json:"alias"`
-		Team       string `json:"teamID"`
-		FreeDiskMB uint32 `json:"minFreeDiskMb"`
-	}
-	buildReason struct {
-		Message string     `json:"message"`
-		Step    string     `json:"step"`
-		Entries []logEntry `json:"logEntries"`
-	}
-	buildStatus struct {
-		Template string       `json:"templateID"`
-		Build    string       `json:"buildID"`
-		Status   string       `json:"status"`
-		Logs     []string     `json:"logs"`
-		Entries  []logEntry   `json:"logEntries"`
-		Reason   *buildReason `json:"reason,omitempty"`
-	}
+// The states of a build on E2B.
+const (
+	buildWaiting  = "waiting"
+	buildBuilding = "building"
+	buildReady    = "ready"
+	buildError    = "error"
 )
 
-func (s *server) buildRoutes() {
-	route(s, "POST /v3/templates", http.StatusAccepted, s.draft)
-	route(s, "GET /templates/{template}/files/{hash}", http.StatusCreated, s.uploadLink)
-	route(s, "POST /v2/templates/{template}/builds/{build}", http.StatusAccepted, s.startBuild)
-	route(s, "GET /templates/{template}/builds/{build}/status?logsOffset&limit", http.StatusOK, s.buildStatus)
-	s.withToken("PUT /templatecontent/{subject}/{token}", scopedtoken.Upload, http.HandlerFunc(s.upload))
+type draftRequest struct {
+	resourceFields
+
+	Name string   `json:"name"`
+	Tags []string `json:"tags"`
+	// Alias is the field in which older clients send the name.
+	Alias string `json:"alias"`
+	// Team has no effect, because a template always belongs to the API key's team.
+	Team       string `json:"teamID"`
+	FreeDiskMB uint32 `json:"minFreeDiskMb"`
 }
 
-func (s *server) draft(c *call, in *draftRequest) (any, error) {
-	text := cmp.Or(in.Name, in.Alias)
+type draftReply struct {
+	Template string   `json:"templateID"`
+	BuildID  string   `json:"buildID"`
+	Public   bool     `json:"public"`
+	Names    []string `json:"names"`
+	Aliases  []string `json:"aliases"`
+	Tags     []string `json:"tags"`
+}
+
+type uploadLink struct {
+	Present bool   `json:"present"`
+	URL     string `json:"url"`
+}
+
+type buildFailure struct {
+	Message string     `json:"message"`
+	Step    string     `json:"step"`
+	Entries []logEntry `json:"logEntries"`
+}
+
+type buildStatus struct {
+	Template string        `json:"templateID"`
+	BuildID  string        `json:"buildID"`
+	Status   string        `json:"status"`
+	Logs     []string      `json:"logs"`
+	Entries  []logEntry    `json:"logEntries"`
+	Failure  *buildFailure `json:"reason,omitempty"`
+}
+
+// addBuildRoutes adds the routes of a build. A client creates a draft, uploads the files of each COPY step, starts the
+// build, and then polls its status.
+func (s *server) addBuildRoutes() {
+	addRoute(s, "POST /v3/templates", http.StatusAccepted, s.createDraft)
+	addRoute(s, "GET /templates/{template}/files/{hash}", http.StatusCreated, s.getUploadLink)
+	addRoute(s, "POST /v2/templates/{template}/builds/{build}", http.StatusAccepted, s.startBuild)
+	addRoute(s, "GET /templates/{template}/builds/{build}/status?logsOffset&limit", http.StatusOK, s.getBuildStatus)
+
+	upload := withStreamedBody(http.HandlerFunc(s.uploadBuildFiles))
+	s.addContentRoute("PUT /templatecontent/{subject}/{token}", scopedtoken.Upload, upload)
+}
+
+func (s *server) createDraft(c *call, in *draftRequest) (any, error) {
+	fullName := cmp.Or(in.Name, in.Alias)
+	name, tag := parseName(fullName)
 	tags := in.Tags
-	name, tag := split(text)
-	if strings.Contains(text, ":") || len(tags) == 0 {
+	if strings.Contains(fullName, ":") || len(tags) == 0 {
 		tags = slices.Concat([]string{tag}, tags)
 	}
-	req := &paddock.BuildRequest{Name: name + ":" + swapTag(tags[0]), Tags: each(tags, swapTag)}
-	req.CPUs, req.Memory = in.shape().CPUs, paddock.Size(in.shape().Memory)
-	// A sandbox's disk holds only what it writes, so all of it is free.
+
+	req := &paddock.BuildRequest{Name: name + ":" + translateTag(tags[0]), Tags: mapSlice(tags, translateTag)}
+	req.CPUs = in.resources().CPUs
+	req.Memory = paddock.Size(in.resources().Memory)
+	// The image does not count towards a sandbox's disk, so the whole disk starts out free.
 	if free := int64(in.FreeDiskMB) << 20; free > image.DefaultResources.Disk {
 		req.Disk = paddock.Size(free)
 	}
-	id, err := s.Templates.SaveDraft(c.Context(), c.key, req)
+
+	id, err := s.Templates.SaveDraft(c.Context(), c.caller, req)
 	if err != nil {
 		return nil, err
 	}
-	return map[string]any{"templateID": name, "buildID": uuidOf(id), "public": false, "names": []string{name}, "aliases": []string{name}, "tags": tags}, nil
+	names := []string{name}
+	return draftReply{Template: name, BuildID: uuidFromBuildID(id), Names: names, Aliases: names, Tags: tags}, nil
 }
 
-// uploadOf is the ID of the files of a COPY. Their hash is the client's own affair.
-func uploadOf(name, hash string) string { return ids.Derive(ids.Upload, nameOf(name)+" "+hash) }
+// uploadID returns the ID under which the files of a COPY step are stored. The client computes the hash in its own way,
+// so the server cannot verify it, and uses it only as a name.
+func uploadID(template, hash string) string {
+	return ids.Derive(ids.Upload, bareName(template)+" "+hash)
+}
 
-func (s *server) uploadLink(c *call, _ *none) (any, error) {
-	id := uploadOf(c.PathValue("template"), c.PathValue("hash"))
-	present, err := s.Templates.RenewUpload(c.Context(), c.key, id)
-	link := url.URL{Scheme: "http", Host: c.Host, Path: "/templatecontent/" + id + "/" + s.Passes.Token(scopedtoken.Upload, id, c.key.ID)}
+// getUploadLink returns a URL that contains its own token, because clients send no API key with the upload.
+func (s *server) getUploadLink(c *call, _ *empty) (any, error) {
+	id := uploadID(c.PathValue("template"), c.PathValue("hash"))
+	present, err := s.Templates.RenewUpload(c.Context(), c.caller, id)
+	if err != nil {
+		return nil, err
+	}
+
+	token := s.Passes.Token(scopedtoken.Upload, id, c.caller.ID)
+	link := url.URL{Scheme: "http", Host: c.Host, Path: "/templatecontent/" + id + "/" + token}
 	if c.TLS != nil || c.Header.Get("X-Forwarded-Proto") == "https" {
 		link.Scheme = "https"
 	}
-	return map[string]any{"present": present, "url": link.String()}, err
+	return uploadLink{Present: present, URL: link.String()}, nil
 }
 
-func (s *server) upload(w http.ResponseWriter, r *http.Request) {
-	middleware.Receive(w, r, func() {
-		if err := s.Templates.UploadAs(r.Context(), middleware.Caller(r.Context()), r.PathValue("subject"), r.Body, r.ContentLength); err != nil {
-			refuse(w, r, err)
-		} else {
-			writeJSON(w, http.StatusOK, none{})
-		}
-	})
+func (s *server) uploadBuildFiles(w http.ResponseWriter, r *http.Request) {
+	caller := middleware.Caller(r.Context())
+	if err := s.Templates.UploadAs(r.Context(), caller, r.PathValue("subject"), r.Body, r.ContentLength); err != nil {
+		writeError(w, r, err)
+		return
+	}
+	writeJSON(w, http.StatusOK, empty{})
 }
 
-func (s *server) startBuild(c *call, in *recipe) (any, error) {
-	id := buildOf(c.PathValue("build"))
-	req, err := s.Templates.LoadDraft(c.Context(), c.key, id)
+func (s *server) startBuild(c *call, in *buildSpec) (any, error) {
+	id := buildIDFromUUID(c.PathValue("build"))
+	req, err := s.Templates.LoadDraft(c.Context(), c.caller, id)
 	if err != nil {
 		return nil, err
 	}
-	from, err := s.origin(c, in)
-	if err == nil {
-		err = in.describe(req, from, id)
-	}
+	base, err := s.resolveBase(c, in)
 	if err != nil {
 		return nil, err
 	}
-	// A ceiling narrows the internet, but refuses it if it leaves nothing of it.
-	if _, err = s.Templates.StartDraft(c.Context(), c.key, id, req); errdefs.Is(err, errdefs.Forbidden) {
+	if err := in.fillRequest(req, base, id); err != nil {
+		return nil, err
+	}
+
+	_, err = s.Templates.StartDraft(c.Context(), c.caller, id, req)
+	if errdefs.Is(err, errdefs.Forbidden) {
+		// An API key's ceiling narrows the rule "*", but rejects it if nothing would be left. Such a build runs offline.
 		req.Allow = nil
-		_, err = s.Templates.StartDraft(c.Context(), c.key, id, req)
+		_, err = s.Templates.StartDraft(c.Context(), c.caller, id, req)
 	}
 	return nil, err
 }
 
-// origin takes an image for a template if one has its name, as a Dockerfile's FROM does.
-func (s *server) origin(c *call, in *recipe) (from origin, err error) {
-	from.name = cmp.Or(in.Image, "e2bdev/base")
+// resolveBase finds what a build starts from. As in a Dockerfile's FROM, a template wins over an image of the same
+// name.
+func (s *server) resolveBase(c *call, in *buildSpec) (base buildBase, err error) {
+	base.name = cmp.Or(in.Image, "e2bdev/base")
 	if in.Template != "" {
-		if from.name, err = s.reference(c.Context(), c.key, in.Template); err != nil {
-			return from, err
+		base.name, err = s.resolveTemplate(c.Context(), c.caller, in.Template)
+		if err != nil {
+			return base, err
 		}
 	}
-	status, err := s.Templates.Get(c.Context(), c.key, from.name)
-	if standIn := standIns[strings.TrimSuffix(strings.TrimPrefix(from.name, "docker.io/"), ":latest")]; standIn != "" && errdefs.Is(err, errdefs.TemplateNotFound) {
-		from.name = standIn
-		status, err = s.Templates.Get(c.Context(), c.key, standIn)
+
+	status, err := s.Templates.Get(c.Context(), c.caller, base.name)
+	shortName := strings.TrimSuffix(strings.TrimPrefix(base.name, "docker.io/"), ":latest")
+	if equivalent := builtInEquivalents[shortName]; equivalent != "" && errdefs.Is(err, errdefs.TemplateNotFound) {
+		base.name = equivalent
+		status, err = s.Templates.Get(c.Context(), c.caller, equivalent)
 	}
 	if errdefs.Is(err, errdefs.TemplateNotFound) {
-		return from, nil
+		return base, nil // an image in a registry
 	}
-	// An image that has been imported as a template has no more of what E2B adds than one in a registry.
+	if err != nil {
+		return base, err
+	}
+
+	// A template that the client calls an image may be a plain imported image, which needs E2B's setup like any other.
+	// Having E2B's default user is the sign that it does not.
 	if user := status.Manifest.User; in.Template != "" || user == defaultUser {
-		from.user = cmp.Or(user, "root")
+		base.user = cmp.Or(user, rootUser)
 	}
-	return from, err
+	return base, nil
 }
 
-func statusOf(b *database.Build) string {
+func buildState(build *database.Build) string {
 	switch {
-	case b.Error != nil:
-		return "error"
-	case b.EndedAt.IsZero():
-		return "building"
+	case build.Error != nil:
+		return buildError
+	case build.EndedAt.IsZero():
+		return buildBuilding
 	}
-	return "ready"
+	return buildReady
 }
 
-var errEnough = errors.New("the log so far has been read")
+func (s *server) getBuildStatus(c *call, _ *empty) (any, error) {
+	status := buildStatus{
+		Template: c.PathValue("template"),
+		BuildID:  c.PathValue("build"),
+		Status:   buildWaiting,
+		Logs:     []string{},
+		Entries:  []logEntry{},
+	}
+	id := buildIDFromUUID(status.BuildID)
+	build, err := s.Templates.GetBuild(c.Context(), c.caller, id, false)
+	if errdefs.Is(err, errdefs.NotFound) { // the build may still be a draft
+		_, err = s.Templates.LoadDraft(c.Context(), c.caller, id)
+		return status, err
+	}
+	if err != nil {
+		return nil, err
+	}
 
-func (s *server) buildStatus(c *call, _ *none) (any, error) {
-	id := buildOf(c.PathValue("build"))
-	out := buildStatus{Template: c.PathValue("template"), Build: c.PathValue("build"), Status: "waiting", Logs: []string{}, Entries: []logEntry{}}
-	skip, skipErr := c.number("logsOffset", math.MaxInt32)
-	limit, limitErr := c.number("limit", math.MaxInt32)
-	build, err := s.Templates.GetBuild(c.Context(), c.key, id, false)
-	if errdefs.Is(err, errdefs.NotFound) {
-		_, err = s.Templates.LoadDraft(c.Context(), c.key, id)
-		return out, err
-	} else if err := cmp.Or(err, skipErr, limitErr); err != nil {
+	status.Status = buildState(build)
+	status.Logs, err = s.buildLogPage(c, build)
+	if err != nil {
 		return nil, err
 	}
+	loggedAt := cmp.Or(build.EndedAt, time.Now().UTC()) // a build's log has no timestamps
+	status.Entries = mapSlice(status.Logs, func(line string) logEntry {
+		return logEntry{Time: loggedAt, Level: "info", Message: line}
+	})
+
+	if build.Error != nil {
+		step, message := failedStep(build.Error.Error())
+		status.Failure = &buildFailure{Message: message, Step: step, Entries: []logEntry{}}
+	}
+	return status, nil
+}
+
+// errStopFollowing makes FollowBuild return once it has delivered the log so far.
+var errStopFollowing = errors.New("stop following the build's log")
+
+// buildLogPage returns the lines of a build's log that the call's offset and limit select.
+func (s *server) buildLogPage(c *call, build *database.Build) ([]string, error) {
+	offset, err := c.queryInt("logsOffset", 0, math.MaxInt32)
+	if err != nil {
+		return nil, err
+	}
+	limit, err := c.queryInt("limit", maxPageSize, math.MaxInt32)
+	if err != nil {
+		return nil, err
+	}
+
 	var log string
-	if _, err := s.Templates.FollowBuild(c.Context(), c.key, id, 0, func(part []byte) error { log = string(part); return errEnough }); !errors.Is(err, errEnough) {
+	_, err = s.Templates.FollowBuild(c.Context(), c.caller, build.ID, 0, func(soFar []byte) error {
+		log = string(soFar)
+		return errStopFollowing
+	})
+	if err != nil && !errors.Is(err, errStopFollowing) {
 		return nil, err
 	}
-	// Lines are counted, so one is shown only when it is whole.
+	// The offset counts lines, so a client would never see the rest of a line that it had been sent in part.
 	if build.EndedAt.IsZero() {
 		log = log[:strings.LastIndex(log, "\n")+1]
 	}
+
 	lines := slices.Collect(strings.Lines(log))
-	lines = lines[min(int(*cmp.Or(skip, new(int64))), len(lines)):]
-	out.Logs = each(lines[:min(int(*cmp.Or(limit, new(int64(largestPage)))), len(lines))], func(line string) string { return strings.TrimRight(line, "\r\n") })
-	out.Entries = each(out.Logs, func(line string) logEntry {
-		return logEntry{At: cmp.Or(build.EndedAt, time.Now().UTC()), Level: "info", Message: line}
-	})
-	out.Status = statusOf(build)
-	if build.Error != nil {
-		out.Reason = &buildReason{Entries: []logEntry{}}
-		out.Reason.Step, out.Reason.Message = blame(build.Error.Error())
-	}
-	return out, nil
+	lines = lines[min(int(offset), len(lines)):]
+	lines = lines[:min(int(limit), len(lines))]
+	return mapSlice(lines, func(line string) string { return strings.TrimRight(line, "\r\n") }), nil
 }

@@ -16,131 +16,184 @@ import (
 )
 
 const (
-	// metadataPrefix begins the extended attributes that are a file's metadata.
+	filesystemService = "/filesystem.Filesystem/"
+
+	// metadataPrefix begins the names of the extended attributes that hold a file's metadata.
 	metadataPrefix = "e2b."
-	// maxEntries bounds a listing, which E2B's protocol cannot page.
-	maxEntries = 100_000
+
+	// maxEntries and maxListingBytes bound a directory listing, which has no pages in E2B's protocol.
+	maxEntries      = 100_000
+	maxListingBytes = maxEntries * 1024
 )
 
-type (
-	pathRequest struct {
-		Path string `json:"path"`
-	}
-	listRequest struct {
-		pathRequest
-		Depth uint32 `json:"depth"`
-	}
-	moveRequest struct {
-		Source      string `json:"source"`
-		Destination string `json:"destination"`
-	}
-	entry struct {
-		Name        string            `json:"name"`
-		Type        string            `json:"type"`
-		Path        string            `json:"path"`
-		Size        int64             `json:"size,string"`
-		Mode        uint32            `json:"mode"`
-		Permissions string            `json:"permissions"`
-		Owner       string            `json:"owner"`
-		Group       string            `json:"group"`
-		Modified    time.Time         `json:"modifiedTime,omitzero"`
-		Target      string            `json:"symlinkTarget,omitempty"`
-		IsLink      bool              `json:"isSymlink,omitempty"`
-		Metadata    map[string]string `json:"metadata,omitempty"`
-	}
-	entryReply struct {
-		Entry *entry `json:"entry"`
-	}
-	listReply struct {
-		Entries []*entry `json:"entries"`
-	}
-)
-
-func (s *server) filesystemRoutes() {
-	const service = "/filesystem.Filesystem/"
-	described := func(e *guestpb.Entry, err error) (*entryReply, error) { return &entryReply{entryOf(e)}, err }
-	unary(s, service+"Stat", func(ctx context.Context, g guest, in *pathRequest) (*entryReply, error) {
-		return described(s.Files.Stat(ctx, g.Target, g.file(in.Path)))
-	})
-	unary(s, service+"MakeDir", func(ctx context.Context, g guest, in *pathRequest) (*entryReply, error) {
-		// Clients take "exists" for a folder that was there already.
-		if e, err := s.Files.Stat(ctx, g.Target, g.file(in.Path)); err == nil && isFolder(e) {
-			return nil, errdefs.New(errdefs.FileExists, "the folder %.200q exists", in.Path)
-		} else if err == nil {
-			return nil, errdefs.New(errdefs.Invalid, "%.200q exists, and is not a folder", in.Path).WithHint("remove it, or choose another name")
-		}
-		return described(s.Files.Mkdir(ctx, g.Target, &guestpb.ModeRequest{Target: g.file(in.Path)}))
-	})
-	unary(s, service+"Move", func(ctx context.Context, g guest, in *moveRequest) (*entryReply, error) {
-		return described(s.Files.Move(ctx, g.Target, &guestpb.MoveRequest{Target: g.file(in.Source), To: []byte(fromHome(in.Destination)), Overwrite: true}))
-	})
-	unary(s, service+"Remove", func(ctx context.Context, g guest, in *pathRequest) (*none, error) {
-		target := g.file(in.Path)
-		if in.Path == "" {
-			target.Path = nil // which is refused, and not taken for the home
-		}
-		err := s.Files.Remove(ctx, g.Target, &guestpb.RemoveRequest{Target: target, Recursive: true})
-		if errdefs.Is(err, errdefs.FileNotFound) {
-			err = nil
-		}
-		return &none{}, err
-	})
-	unary(s, service+"ListDir", s.listFolder)
+type pathRequest struct {
+	Path string `json:"path"`
 }
 
-func errTooManyEntries() error {
-	return errdefs.New(errdefs.TooLarge, "there are more than %d entries", maxEntries).WithHint("list a part, or to a lesser depth")
+type listRequest struct {
+	Path  string `json:"path"`
+	Depth uint32 `json:"depth"`
 }
 
-func (s *server) listFolder(ctx context.Context, g guest, in *listRequest) (*listReply, error) {
-	req := &guestpb.ReadDirRequest{Target: g.file(in.Path), Depth: int32(min(max(in.Depth, 1), math.MaxInt32)), Limit: largestPage}
-	out := &listReply{[]*entry{}}
-	// By pages and by bytes, since a guest may send any number of either.
-	for pages, size := 0, 0; pages*largestPage < maxEntries && size < maxEntries<<10; pages++ {
+type moveRequest struct {
+	Source      string `json:"source"`
+	Destination string `json:"destination"`
+}
+
+type fileEntry struct {
+	Name        string            `json:"name"`
+	Type        string            `json:"type"`
+	Path        string            `json:"path"`
+	Size        int64             `json:"size,string"`
+	Mode        uint32            `json:"mode"`
+	Permissions string            `json:"permissions"`
+	Owner       string            `json:"owner"`
+	Group       string            `json:"group"`
+	Modified    time.Time         `json:"modifiedTime,omitzero"`
+	LinkTarget  string            `json:"symlinkTarget,omitempty"`
+	IsLink      bool              `json:"isSymlink,omitempty"`
+	Metadata    map[string]string `json:"metadata,omitempty"`
+}
+
+type entryReply struct {
+	Entry *fileEntry `json:"entry"`
+}
+
+type listReply struct {
+	Entries []*fileEntry `json:"entries"`
+}
+
+func (s *server) addFilesystemRoutes() {
+	addUnaryRPC(s, filesystemService+"Stat", s.stat)
+	addUnaryRPC(s, filesystemService+"MakeDir", s.makeDir)
+	addUnaryRPC(s, filesystemService+"Move", s.move)
+	addUnaryRPC(s, filesystemService+"Remove", s.remove)
+	addUnaryRPC(s, filesystemService+"ListDir", s.listDir)
+}
+
+func (s *server) stat(ctx context.Context, g guest, in *pathRequest) (*entryReply, error) {
+	entry, err := s.Files.Stat(ctx, g.Target, g.file(in.Path))
+	if err != nil {
+		return nil, err
+	}
+	return &entryReply{Entry: newFileEntry(entry)}, nil
+}
+
+func (s *server) makeDir(ctx context.Context, g guest, in *pathRequest) (*entryReply, error) {
+	// Clients take already_exists to mean that the directory was there, so any other file must give another error.
+	if existing, err := s.Files.Stat(ctx, g.Target, g.file(in.Path)); err == nil {
+		if isDirectory(existing) {
+			return nil, errdefs.New(errdefs.FileExists, "the directory %.200q already exists", in.Path)
+		}
+		return nil, errdefs.New(errdefs.Invalid, "%.200q already exists, and is not a directory", in.Path).
+			WithHint("remove it, or choose another name")
+	}
+
+	entry, err := s.Files.Mkdir(ctx, g.Target, &guestpb.ModeRequest{Target: g.file(in.Path)})
+	if err != nil {
+		return nil, err
+	}
+	return &entryReply{Entry: newFileEntry(entry)}, nil
+}
+
+func (s *server) move(ctx context.Context, g guest, in *moveRequest) (*entryReply, error) {
+	req := &guestpb.MoveRequest{Target: g.file(in.Source), To: []byte(fromHome(in.Destination)), Overwrite: true}
+	entry, err := s.Files.Move(ctx, g.Target, req)
+	if err != nil {
+		return nil, err
+	}
+	return &entryReply{Entry: newFileEntry(entry)}, nil
+}
+
+// remove deletes a path recursively. As in envd, it succeeds if the path does not exist.
+func (s *server) remove(ctx context.Context, g guest, in *pathRequest) (*empty, error) {
+	target := g.file(in.Path)
+	if in.Path == "" {
+		target.Path = nil // an empty path must be rejected, and not taken to mean the home directory
+	}
+	err := s.Files.Remove(ctx, g.Target, &guestpb.RemoveRequest{Target: target, Recursive: true})
+	if err != nil && !errdefs.Is(err, errdefs.FileNotFound) {
+		return nil, err
+	}
+	return &empty{}, nil
+}
+
+// listDir joins the guest agent's pages into one reply. It limits both the pages and the bytes that it reads, because
+// the guest is not trusted to send a sensible number of either.
+func (s *server) listDir(ctx context.Context, g guest, in *listRequest) (*listReply, error) {
+	depth := int32(min(max(in.Depth, 1), math.MaxInt32))
+	req := &guestpb.ReadDirRequest{Target: g.file(in.Path), Depth: depth, Limit: maxPageSize}
+	reply := &listReply{Entries: []*fileEntry{}}
+	bytesRead := 0
+
+	for range maxEntries / maxPageSize {
 		page, err := s.Files.List(ctx, g.Target, req)
-		out.Entries = append(out.Entries, each(page.GetEntries(), entryOf)...)
-		size = size + proto.Size(page)
-		req.After = page.GetNext()
-		if len(req.GetAfter()) == 0 {
-			return out, err
+		if err != nil {
+			return nil, err
 		}
+		reply.Entries = append(reply.Entries, mapSlice(page.GetEntries(), newFileEntry)...)
+		if len(page.GetNext()) == 0 {
+			return reply, nil
+		}
+
+		bytesRead += proto.Size(page)
+		if bytesRead >= maxListingBytes {
+			break
+		}
+		req.After = page.GetNext()
 	}
 	return nil, errTooManyEntries()
 }
 
-func isFolder(e *guestpb.Entry) bool {
-	return cmp.Or(e.GetResolved(), e).GetType() == guestpb.FileType_FILE_TYPE_DIRECTORY
+func errTooManyEntries() error {
+	return errdefs.New(errdefs.TooLarge, "the listing has more than %d entries", maxEntries).
+		WithHint("list a subdirectory, or reduce the depth")
 }
 
-// entryOf gives a link its target's type. Clients drop an entry that has none, so all else is a file.
-func entryOf(e *guestpb.Entry) *entry {
-	name := path.Clean(string(e.GetPath()))
-	final := cmp.Or(e.GetResolved(), e)
-	out := &entry{
-		Name: path.Base(name), Path: name, Type: "FILE_TYPE_FILE", Size: e.GetSize(), Mode: final.GetMode() & 0o777,
-		Permissions: fs.FileMode(e.GetMode()).Perm().String(), Owner: e.GetOwner(), Group: e.GetGroup(), Metadata: metadataIn(e),
+// followLink returns the entry that a symbolic link points to. It returns any other entry, or a broken link, itself.
+func followLink(entry *guestpb.Entry) *guestpb.Entry { return cmp.Or(entry.GetResolved(), entry) }
+
+func isDirectory(entry *guestpb.Entry) bool {
+	return followLink(entry).GetType() == guestpb.FileType_FILE_TYPE_DIRECTORY
+}
+
+// newFileEntry gives a symbolic link the type and mode of its target, as envd does. Anything that is not a directory is
+// reported as a file, because clients silently drop entries of other types.
+func newFileEntry(entry *guestpb.Entry) *fileEntry {
+	name := path.Clean(string(entry.GetPath()))
+	out := &fileEntry{
+		Name:        path.Base(name),
+		Type:        "FILE_TYPE_FILE",
+		Path:        name,
+		Size:        entry.GetSize(),
+		Mode:        followLink(entry).GetMode() & 0o777,
+		Permissions: fs.FileMode(entry.GetMode()).Perm().String(),
+		Owner:       entry.GetOwner(),
+		Group:       entry.GetGroup(),
+		IsLink:      entry.GetType() == guestpb.FileType_FILE_TYPE_SYMLINK,
+		Metadata:    fileMetadata(entry),
 	}
-	if e.GetModifiedAt().IsValid() {
-		out.Modified = e.GetModifiedAt().AsTime()
+	if entry.GetModifiedAt().IsValid() {
+		out.Modified = entry.GetModifiedAt().AsTime()
 	}
-	if isFolder(e) {
+
+	if isDirectory(entry) {
 		out.Type = "FILE_TYPE_DIRECTORY"
 		out.Permissions = "d" + out.Permissions[1:]
 	}
-	out.IsLink = e.GetType() == guestpb.FileType_FILE_TYPE_SYMLINK
 	if out.IsLink {
 		out.Permissions = "L" + out.Permissions[1:]
-		out.Target = cmp.Or(string(e.GetResolved().GetPath()), string(e.GetLinkTarget()))
-		if !path.IsAbs(out.Target) {
-			out.Target = path.Join(path.Dir(name), out.Target)
+		out.LinkTarget = cmp.Or(string(entry.GetResolved().GetPath()), string(entry.GetLinkTarget()))
+		if !path.IsAbs(out.LinkTarget) {
+			out.LinkTarget = path.Join(path.Dir(name), out.LinkTarget)
 		}
 	}
 	return out
 }
 
-func metadataIn(e *guestpb.Entry) map[string]string {
+func fileMetadata(entry *guestpb.Entry) map[string]string {
 	metadata := map[string]string{}
-	for name, value := range e.GetAttributes() {
+	for name, value := range entry.GetAttributes() {
 		if key, ok := strings.CutPrefix(name, metadataPrefix); ok {
 			metadata[key] = value
 		}

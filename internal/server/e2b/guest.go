@@ -16,18 +16,30 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-// guest is whom a call to E2B's agent or interpreter is for.
+// maxUserLength bounds the user name that a request passes to the guest agent.
+const maxUserLength = 128
+
+// guest is the sandbox and the user that a request to envd or the interpreter is for.
 type guest struct {
 	sandboxes.Target
-	// user is empty for the template's.
+
+	// user is empty for the template's default user.
 	user string
 }
 
 type guestKey struct{}
 
-func guestOf(ctx context.Context) guest { return ctx.Value(guestKey{}).(guest) } //nolint:errcheck // serveGuest has set it
+func guestFrom(ctx context.Context) guest {
+	return ctx.Value(guestKey{}).(guest) //nolint:errcheck // guestHandler sets it before any route runs
+}
 
-// fromHome starts a relative path from the user's home, whatever folder the template has.
+// file returns the guest agent's description of a path. Access is privileged, because envd works as root and only gives
+// the user ownership of what it creates.
+func (g guest) file(name string) *guestpb.Target {
+	return &guestpb.Target{Path: []byte(cmp.Or(fromHome(name), ".")), User: g.user, Detailed: true, Privileged: true}
+}
+
+// fromHome makes a relative path start at the user's home, as in envd, and not at the template's working directory.
 func fromHome(name string) string {
 	if name == "" || name == "~" || path.IsAbs(name) || strings.HasPrefix(name, "~/") {
 		return name
@@ -35,79 +47,77 @@ func fromHome(name string) string {
 	return "~/" + name
 }
 
-// file is privileged, since E2B's agent works as root and gives what it makes to the user.
-func (g guest) file(name string) *guestpb.Target {
-	return &guestpb.Target{Path: []byte(cmp.Or(fromHome(name), ".")), User: g.user, Detailed: true, Privileged: true}
+// sandboxHandler returns the handler of one port of a sandbox.
+func (s *server) sandboxHandler(address ports.Address) http.Handler {
+	switch address.Port {
+	case envdPort:
+		return middleware.ForBrowsers(s.guestHandler(address, &s.envd, writeEnvdError))
+	case interpreterPort:
+		return middleware.ForBrowsers(s.guestHandler(address, &s.interpreter, writeInterpreterError))
+	}
+	return s.proxyHandler(address)
 }
 
-// sandboxHandler answers for the two ports of E2B's own, and carries the rest into the sandbox.
-func (s *server) sandboxHandler(a ports.Address) http.Handler {
-	switch a.Port {
-	case envdPort:
-		return middleware.ForBrowsers(s.serveGuest(a, s.envd, refuseGuest))
-	case interpreterPort:
-		return middleware.ForBrowsers(s.serveGuest(a, s.interpreter, refusePlainly))
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if token := r.Header.Get(visitsHeader); token != "" {
+// proxyHandler forwards requests to a port inside the sandbox. The program there sees none of the sandbox's tokens.
+func (s *server) proxyHandler(address ports.Address) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if token := r.Header.Get(trafficTokenHeader); token != "" {
 			r.Header.Set(ingress.TokenHeader, token)
 		}
-		if _, ours := s.Passes.Holder(scopedtoken.Guest, a.Sandbox, r.Header.Get(accessHeader)); ours {
-			r.Header.Del(accessHeader)
+		r.Header.Del(trafficTokenHeader)
+		// X-Access-Token is a common name, so any other value in it may be meant for the program.
+		if _, isOurs := s.Passes.Holder(scopedtoken.Guest, address.Sandbox, r.Header.Get(accessTokenHeader)); isOurs {
+			r.Header.Del(accessTokenHeader)
 		}
-		r.Header.Del(visitsHeader)
-		// So that no cache takes a sandbox's page for one of the API's origin.
+
+		// A cache must not mistake a sandbox's page for a page of the API's own origin.
 		w.Header().Add("Vary", sandboxHeader+", "+portHeader)
-		s.Ingress.Serve(w, r, a, func(w http.ResponseWriter, f *errdefs.Error) { refuseVisit(w, a, f) })
-	})
-}
-
-func refuseVisit(w http.ResponseWriter, a ports.Address, f *errdefs.Error) {
-	status := http.StatusBadGateway
-	message := goneText
-	switch {
-	case f.Code == errdefs.Unauthenticated:
-		status = http.StatusForbidden
-		message = "The sandbox takes visitors only with its token, in the header " + visitsHeader
-	case f.Code == errdefs.PortClosed:
-		message = closedText
-	case !gone(f) && f.Code != errdefs.NotFound:
-		ingress.WriteError(w, f)
-		return
+		s.Ingress.Serve(w, r, address, func(w http.ResponseWriter, problem *errdefs.Error) {
+			writeProxyError(w, address, problem)
+		})
 	}
-	w.Header().Set("Cache-Control", "no-store")
-	writeJSON(w, status, failure{Code: status, Message: message, Sandbox: a.Sandbox})
 }
 
-func (s *server) serveGuest(a ports.Address, routes *table, refuse refusal) http.HandlerFunc {
+// guestHandler authenticates a request to envd or the interpreter, and serves it with a guest in its context.
+func (s *server) guestHandler(address ports.Address, routes *routeTable, writeErr errorWriter) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/health" {
-			s.health(w, r, a)
+			s.serveHealth(w, r, address)
 			return
 		}
-		_, pattern := routes.Handler(r)
-		id, key, err := s.identify(r, a)
+
+		handler, pattern := routes.match(r, writeErr)
+		sandboxID, caller, err := s.authenticateGuestCall(r, address)
 		if err != nil {
-			s.guard(refuse).Reject(w, r, pattern, err)
+			s.guard(writeErr).Reject(w, r, pattern, err)
 			return
 		}
-		user, _, _ := r.BasicAuth()
-		if r.URL.Path == "/files" {
-			user = r.URL.Query().Get("username")
-		}
-		g := guest{Target: sandboxes.Target{Caller: key, Ref: id}, user: strings.ToValidUTF8(user[:min(len(user), 128)], "?")}
-		s.guard(refuse).ServeAs(w, r.WithContext(context.WithValue(r.Context(), guestKey{}, g)), key, pattern, routesOf(routes, r, refuse))
+
+		g := guest{Target: sandboxes.Target{Caller: caller, Ref: sandboxID}, user: requestedUser(r)}
+		ctx := context.WithValue(r.Context(), guestKey{}, g)
+		s.guard(writeErr).ServeAs(w, r.WithContext(ctx), caller, pattern, handler)
 	}
 }
 
-// health takes no token, and wakes nothing.
-func (s *server) health(w http.ResponseWriter, r *http.Request, a ports.Address) {
-	switch runs, err := s.Ports.IsRunning(r.Context(), a.Sandbox); {
+// requestedUser returns the user to act as. File transfers name the user in the query, and RPCs in basic
+// authentication.
+func requestedUser(r *http.Request) string {
+	user, _, _ := r.BasicAuth()
+	if r.URL.Path == filesPath {
+		user = r.URL.Query().Get("username")
+	}
+	return strings.ToValidUTF8(user[:min(len(user), maxUserLength)], "?")
+}
+
+// serveHealth reports whether a sandbox is running. It needs no token, and does not wake a paused sandbox.
+func (s *server) serveHealth(w http.ResponseWriter, r *http.Request, address ports.Address) {
+	running, err := s.Ports.IsRunning(r.Context(), address.Sandbox)
+	switch {
 	case err != nil:
-		refuseGuest(w, r, err)
-	case !runs:
-		refuseVisit(w, a, &errdefs.Error{Code: errdefs.SandboxNotFound})
-	case a.Port == envdPort:
+		writeEnvdError(w, r, err)
+	case !running:
+		writeProxyError(w, address, &errdefs.Error{Code: errdefs.SandboxNotFound})
+	case address.Port == envdPort:
 		w.WriteHeader(http.StatusNoContent)
 	default:
 		writeJSON(w, http.StatusOK, "OK")

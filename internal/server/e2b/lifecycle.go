@@ -1,7 +1,6 @@
 package e2b
 
 import (
-	"cmp"
 	"net/http"
 	"time"
 
@@ -11,134 +10,185 @@ import (
 	"github.com/paddock-run/paddock/internal/server/middleware"
 )
 
-type (
-	connectRequest struct {
-		size
-		Timeout *seconds `json:"timeout"`
-		Memory  *bool    `json:"memory"`
-		// AutoPause is as the sandbox already has it, or is refused.
-		AutoPause *bool `json:"autoPause"`
-	}
-	pauseRequest struct {
-		Memory *bool `json:"memory"`
-		// A pause always fails if the guest does not answer.
-		RequireHealthyGuest bool `json:"requireHealthyGuest"`
-	}
-	timeoutRequest struct {
-		Timeout *seconds `json:"timeout"`
-	}
-	refreshRequest struct {
-		Duration *seconds `json:"duration"`
-	}
-	retentionRequest struct {
-		Retention *seconds `json:"pausedRetentionSeconds"`
-	}
-	forkRequest struct {
-		timeoutRequest
-		Count *int `json:"count"`
-	}
-)
+type connectRequest struct {
+	// The resources and AutoPause cannot change. They are accepted only if the sandbox already has them.
+	resourceFields
 
-func (s *server) lifecycleRoutes() {
-	const one = "/sandboxes/{sandbox}"
-	route(s, "POST /v2"+one+"/connect", http.StatusOK, s.connect)
-	route(s, "POST "+one+"/connect", http.StatusOK, s.connect)
-	route(s, "POST "+one+"/resume", http.StatusCreated, s.connect)
-	route(s, "POST "+one+"/pause", http.StatusNoContent, s.pause)
-	route(s, "POST "+one+"/fork", http.StatusCreated, s.fork)
-	route(s, "POST "+one+"/timeout", http.StatusNoContent, func(c *call, in *timeoutRequest) (any, error) {
-		if in.Timeout == nil {
-			return nil, errdefs.New(errdefs.Invalid, "the timeout is missing").WithHint("give it in seconds")
-		} else if _, err := s.running(c); err != nil {
-			return nil, err
-		}
-		_, err := s.Lifecycle.Edit(c.Context(), c.key, c.target().Ref, lifecycle.Change{TTL: new(in.Timeout.or(0))})
-		return nil, err
-	})
-	route(s, "POST "+one+"/refreshes", http.StatusNoContent, func(c *call, in *refreshRequest) (any, error) {
-		_, err := s.running(c)
-		if err == nil {
-			_, err = s.Lifecycle.Resume(c.Context(), c.target(), lifecycle.ResumeRequest{TTL: new(in.Duration.or(oldTimeout)), AtLeast: true})
-		}
-		return nil, err
-	})
-	route(s, "PUT "+one+"/paused-retention", http.StatusNoContent, func(c *call, in *retentionRequest) (any, error) {
-		_, err := s.Lifecycle.Edit(c.Context(), c.key, c.target().Ref, lifecycle.Change{Retention: new(in.Retention.or(0))})
-		return nil, err
-	})
-	route(s, "DELETE "+one, http.StatusNoContent, func(c *call, _ *none) (any, error) {
-		// A client is told whether there was one to kill.
-		if _, err := s.Sandboxes.Get(c.Context(), c.key, c.target().Ref); errdefs.Is(err, errdefs.SandboxNotFound) {
-			return nil, err
-		}
-		return nil, s.Lifecycle.Delete(c.Context(), c.key, c.target().Ref)
-	})
+	AutoPause *bool    `json:"autoPause"`
+	Timeout   *seconds `json:"timeout"`
+	Memory    *bool    `json:"memory"`
 }
 
-// running fails for a paused sandbox, which to E2B has no lifetime.
-func (s *server) running(c *call) (*sandbox.Sandbox, error) {
-	box, err := s.Sandboxes.Get(c.Context(), c.key, c.target().Ref)
-	if err == nil && !box.State.Live() {
-		err = errdefs.New(errdefs.SandboxNotFound, "the sandbox %s is not running", box.ID).WithHint("connect to it first")
-	}
-	return box, err
+type pauseRequest struct {
+	Memory *bool `json:"memory"`
+	// RequireHealthyGuest has no effect, because a pause always fails if the guest does not answer.
+	RequireHealthyGuest bool `json:"requireHealthyGuest"`
 }
 
+type timeoutRequest struct {
+	Timeout *seconds `json:"timeout"`
+}
+
+type refreshRequest struct {
+	Duration *seconds `json:"duration"`
+}
+
+type retentionRequest struct {
+	Retention *seconds `json:"pausedRetentionSeconds"`
+}
+
+type forkRequest struct {
+	Timeout *seconds `json:"timeout"`
+	Count   *int     `json:"count"`
+}
+
+type forkResult struct {
+	Sandbox *connection `json:"sandbox"`
+}
+
+func (s *server) addLifecycleRoutes() {
+	addRoute(s, "POST /v2/sandboxes/{sandbox}/connect", http.StatusOK, s.connect)
+	addRoute(s, "POST /sandboxes/{sandbox}/connect", http.StatusOK, s.connect)
+	addRoute(s, "POST /sandboxes/{sandbox}/resume", http.StatusCreated, s.connect)
+	addRoute(s, "POST /sandboxes/{sandbox}/pause", http.StatusNoContent, s.pause)
+	addRoute(s, "POST /sandboxes/{sandbox}/fork", http.StatusCreated, s.fork)
+	addRoute(s, "POST /sandboxes/{sandbox}/timeout", http.StatusNoContent, s.setTimeout)
+	addRoute(s, "POST /sandboxes/{sandbox}/refreshes", http.StatusNoContent, s.refresh)
+	addRoute(s, "PUT /sandboxes/{sandbox}/paused-retention", http.StatusNoContent, s.setRetention)
+	addRoute(s, "DELETE /sandboxes/{sandbox}", http.StatusNoContent, s.kill)
+}
+
+// connect resumes a sandbox if necessary, and returns its tokens. It may extend the lifetime, but never shortens it.
 func (s *server) connect(c *call, in *connectRequest) (any, error) {
-	box, err := s.Sandboxes.Get(c.Context(), c.key, c.target().Ref)
-	switch {
-	case err != nil:
+	box, err := s.requestedSandbox(c)
+	if err != nil {
 		return nil, err
-	case in.shape().WithDefaults(box.Resources) != box.Resources:
-		return nil, unsupported("changing a sandbox's cpuCount or memoryMB", "take a snapshot without its memory, and create one from that")
-	case in.AutoPause != nil && *in.AutoPause != (box.OnExpire == sandbox.ExpirePause):
-		return nil, unsupported("changing a sandbox's autoPause", "give it when you create one")
 	}
-	ttl := in.Timeout.or(newTimeout)
+	if err := in.checkUnchanged(box); err != nil {
+		return nil, err
+	}
+
+	// Resuming needs the scope "manage". Skipping it when nothing would change lets a key without that scope connect.
+	ttl := in.Timeout.or(defaultTimeoutV2)
+	if box.State == sandbox.Running && !box.Expired(time.Now().Add(ttl)) {
+		return s.newConnection(c, box)
+	}
+
 	req := lifecycle.ResumeRequest{TTL: &ttl, AtLeast: true, FilesOnly: isFalse(in.Memory)}
 	if box.Renewal == nil && box.ExpiresAt.IsZero() {
-		req.TTL = nil // it was not made by such a client, and has no lifetime to extend
+		req.TTL = nil // the sandbox came from Paddock's own API, and has no lifetime to extend
 	}
 	if !box.State.Live() {
 		c.status = http.StatusCreated
 	}
-	// With nothing to change, it takes no right to manage the sandbox.
-	if box.State != sandbox.Running || box.Expired(time.Now().Add(ttl)) {
-		if box, err = s.Lifecycle.Resume(c.Context(), c.target(), req); err != nil {
-			return nil, err
-		}
+	box, err = s.Lifecycle.Resume(c.Context(), c.target(), req)
+	if err != nil {
+		return nil, err
 	}
-	return s.connection(c, box)
+	return s.newConnection(c, box)
+}
+
+func (in *connectRequest) checkUnchanged(box *sandbox.Sandbox) error {
+	if in.resources().WithDefaults(box.Resources) != box.Resources {
+		return errUnsupported("changing a sandbox's cpuCount or memoryMB",
+			"take a snapshot without memory, and create a new sandbox from it")
+	}
+	autoPauses := box.OnExpire == sandbox.ExpirePause
+	if in.AutoPause != nil && *in.AutoPause != autoPauses {
+		return errUnsupported("changing a sandbox's autoPause", "set it when you create the sandbox")
+	}
+	return nil
 }
 
 func (s *server) pause(c *call, in *pauseRequest) (any, error) {
-	box, err := s.Sandboxes.Get(c.Context(), c.key, c.target().Ref)
+	box, err := s.requestedSandbox(c)
 	if err != nil {
 		return nil, err
-	} else if box.State == sandbox.Paused {
-		return nil, errdefs.New(errdefs.Conflict, "the sandbox is paused already")
 	}
+	if box.State == sandbox.Paused {
+		return nil, errdefs.New(errdefs.Conflict, "the sandbox is already paused")
+	}
+
 	pause := s.Lifecycle.Pause
 	if isFalse(in.Memory) {
 		pause = s.Lifecycle.PauseFiles
 	}
-	// Clients take any conflict for a sandbox that was paused already.
-	if _, err = pause(c.Context(), c.target()); err != nil && middleware.Status(errdefs.From(err).Code) == http.StatusConflict {
-		err = errdefs.New(errdefs.Invalid, "%v", err)
+	_, err = pause(c.Context(), c.target())
+	if err != nil && middleware.Status(errdefs.From(err).Code) == http.StatusConflict {
+		// Clients take any 409 to mean that the sandbox was already paused, and would not report the failure.
+		return nil, errdefs.New(errdefs.Invalid, "%v", err)
 	}
 	return nil, err
 }
 
 func (s *server) fork(c *call, in *forkRequest) (any, error) {
-	req := lifecycle.ForkRequest{Count: *cmp.Or(in.Count, new(1)), TTL: new(in.Timeout.or(oldTimeout)), Exposed: true}
+	req := lifecycle.ForkRequest{Count: 1, TTL: new(in.Timeout.or(defaultTimeoutV1)), Exposed: true}
+	if in.Count != nil {
+		req.Count = *in.Count
+	}
 	if req.Count == 0 {
-		return nil, errdefs.New(errdefs.Invalid, "the count is 0").WithHint("ask for at least one")
+		return nil, errdefs.New(errdefs.Invalid, "the count is 0").WithHint("ask for at least one fork")
 	}
+
 	children, err := s.Lifecycle.Fork(c.Context(), c.target(), req)
-	forks := make([]map[string]*connection, len(children))
-	for i := 0; i < len(children) && err == nil; i++ {
-		forks[i] = map[string]*connection{}
-		forks[i]["sandbox"], err = s.connection(c, children[i])
+	if err != nil {
+		return nil, err
 	}
-	return forks, err
+	results := make([]forkResult, len(children))
+	for i, child := range children {
+		results[i].Sandbox, err = s.newConnection(c, child)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return results, nil
+}
+
+// setTimeout replaces a sandbox's lifetime, counted from now.
+func (s *server) setTimeout(c *call, in *timeoutRequest) (any, error) {
+	if in.Timeout == nil {
+		return nil, errdefs.New(errdefs.Invalid, "the timeout is missing").WithHint("give it in seconds")
+	}
+	if err := s.checkRunning(c); err != nil {
+		return nil, err
+	}
+	_, err := s.Lifecycle.Edit(c.Context(), c.caller, c.sandboxRef(), lifecycle.Change{TTL: new(in.Timeout.or(0))})
+	return nil, err
+}
+
+// refresh extends a sandbox's lifetime, and never shortens it.
+func (s *server) refresh(c *call, in *refreshRequest) (any, error) {
+	if err := s.checkRunning(c); err != nil {
+		return nil, err
+	}
+	req := lifecycle.ResumeRequest{TTL: new(in.Duration.or(defaultTimeoutV1)), AtLeast: true}
+	_, err := s.Lifecycle.Resume(c.Context(), c.target(), req)
+	return nil, err
+}
+
+// checkRunning fails for a paused sandbox, which on E2B has no lifetime to change.
+func (s *server) checkRunning(c *call) error {
+	box, err := s.requestedSandbox(c)
+	if err != nil {
+		return err
+	}
+	if !box.State.Live() {
+		return errdefs.New(errdefs.SandboxNotFound, "the sandbox %s is not running", box.ID).
+			WithHint("connect to it first")
+	}
+	return nil
+}
+
+func (s *server) setRetention(c *call, in *retentionRequest) (any, error) {
+	change := lifecycle.Change{Retention: new(in.Retention.or(0))}
+	_, err := s.Lifecycle.Edit(c.Context(), c.caller, c.sandboxRef(), change)
+	return nil, err
+}
+
+func (s *server) kill(c *call, _ *empty) (any, error) {
+	// Clients tell their caller whether the sandbox existed, which Delete does not always report.
+	if _, err := s.requestedSandbox(c); errdefs.Is(err, errdefs.SandboxNotFound) {
+		return nil, err
+	}
+	return nil, s.Lifecycle.Delete(c.Context(), c.caller, c.sandboxRef())
 }

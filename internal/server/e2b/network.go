@@ -14,166 +14,214 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-// allTraffic is E2B's name for the internet, and everything is ours.
-const allTraffic, everything = "0.0.0.0/0", "*"
-
-type (
-	transform struct {
-		Transform struct {
-			Headers map[string]string `json:"headers,omitempty"`
-		} `json:"transform"`
-	}
-	egress struct {
-		Allow []string               `json:"allowOut,omitempty"`
-		Deny  []string               `json:"denyOut,omitempty"`
-		Rules map[string][]transform `json:"rules,omitempty"`
-		DNS   []string               `json:"dnsServers,omitempty"`
-		Proxy *json.RawMessage       `json:"egressProxy,omitempty"`
-	}
-	networkSettings struct {
-		egress
-		Public    *bool    `json:"allowPublicTraffic,omitempty"`
-		Localhost *bool    `json:"exposeLocalhostPorts,omitempty"`
-		Host      string   `json:"maskRequestHost,omitempty"`
-		HTTPS     []uint16 `json:"httpsPorts,omitempty"`
-	}
-	networkUpdate struct {
-		egress
-		Internet *bool `json:"allow_internet_access"`
-	}
+// The whole internet is allTraffic on E2B, and the rule anyHost on Paddock.
+const (
+	allTraffic = "0.0.0.0/0"
+	anyHost    = "*"
 )
 
-func (n networkSettings) ingress() (*sandbox.Ingress, error) {
-	if isFalse(n.Localhost) {
-		return nil, unsupported("exposeLocalhostPorts: false", "set allowPublicTraffic to false, so that visitors need a token")
-	}
-	return &sandbox.Ingress{Public: !isFalse(n.Public), Host: n.Host, TLS: n.HTTPS}, nil
+// headerRule sets headers on the outbound requests to one host.
+type headerRule struct {
+	Transform headerTransform `json:"transform"`
 }
 
-// rules puts what is allowed first, since in E2B that wins. granted says that the sandbox has secrets, whose scopes would open hosts.
-func (e egress) rules(internet *bool, granted bool) ([]network.Entry, error) {
+type headerTransform struct {
+	Headers map[string]string `json:"headers,omitempty"`
+}
+
+type egressSettings struct {
+	Allow       []string                `json:"allowOut,omitempty"`
+	Deny        []string                `json:"denyOut,omitempty"`
+	HeaderRules map[string][]headerRule `json:"rules,omitempty"`
+	DNSServers  []string                `json:"dnsServers,omitempty"`
+	Proxy       *json.RawMessage        `json:"egressProxy,omitempty"`
+}
+
+type networkSettings struct {
+	egressSettings
+
+	Public          *bool    `json:"allowPublicTraffic,omitempty"`
+	ExposeLocalhost *bool    `json:"exposeLocalhostPorts,omitempty"`
+	MaskHost        string   `json:"maskRequestHost,omitempty"`
+	HTTPSPorts      []uint16 `json:"httpsPorts,omitempty"`
+}
+
+type networkUpdate struct {
+	egressSettings
+
+	Internet *bool `json:"allow_internet_access"`
+}
+
+func (n networkSettings) ingress() (*sandbox.Ingress, error) {
+	if isFalse(n.ExposeLocalhost) {
+		return nil, errUnsupported("exposeLocalhostPorts: false",
+			"set allowPublicTraffic to false, so that requests to the sandbox's ports need a token")
+	}
+	return &sandbox.Ingress{Public: !isFalse(n.Public), Host: n.MaskHost, TLS: n.HTTPSPorts}, nil
+}
+
+func (s *server) updateNetwork(c *call, in *networkUpdate) (any, error) {
+	box, err := s.requestedSandbox(c)
+	if err != nil {
+		return nil, err
+	}
+	change, err := s.networkChange(c.Context(), c.caller, in.egressSettings, in.Internet, len(box.Network.Grants) > 0)
+	if err != nil {
+		return nil, err
+	}
+	_, err = s.Lifecycle.EditNetwork(c.Context(), c.target(), change)
+	return nil, err
+}
+
+// networkChange returns a change that replaces all of a sandbox's network rules and headers.
+func (s *server) networkChange(
+	ctx context.Context, caller *apikey.Key, egress egressSettings, internet *bool, hasSecrets bool,
+) (network.Change, error) {
+	if egress.Proxy != nil {
+		return network.Change{}, errUnsupported("egressProxy", "the operator can set HTTPS_PROXY for the whole server")
+	}
+	if len(egress.DNSServers) > 0 {
+		return network.Change{}, errUnsupported("dnsServers", "leave it out, because the gateway answers DNS itself")
+	}
+
+	headers, err := s.translateHeaderRules(ctx, caller, egress.HeaderRules)
+	if err != nil {
+		return network.Change{}, err
+	}
+	rules, err := egress.networkRules(internet, hasSecrets)
+	if err != nil {
+		return network.Change{}, err
+	}
+	return network.Change{Headers: headers, Rules: rules}, nil
+}
+
+// networkRules translates allowOut and denyOut. The allow rules come first, because on E2B they win. The result is
+// never nil, which would leave the sandbox's rules unchanged.
+func (e egressSettings) networkRules(internet *bool, hasSecrets bool) ([]network.Entry, error) {
+	denyByDefault := isFalse(internet) || slices.Contains(e.Deny, allTraffic)
 	rules := []network.Entry{}
-	closed := isFalse(internet) || slices.Contains(e.Deny, allTraffic)
+
 	for i, text := range e.Allow {
 		rule, err := netpolicy.Parse(text)
 		if err != nil {
 			return nil, netpolicy.ErrorAtIndex("allowOut", i, err)
-		} else if rule.HasExplicitHosts() && !closed {
-			return nil, errdefs.New(errdefs.Invalid, "allowOut names %s, and all else would be allowed too", rule).WithHint("put %s in denyOut", allTraffic)
+		}
+		if rule.HasExplicitHosts() && !denyByDefault {
+			return nil, errdefs.New(errdefs.Invalid, "allowOut names %s, but every other host is allowed too", rule).
+				WithHint("put %s in denyOut", allTraffic)
 		}
 		rules = append(rules, network.Entry{Rule: text})
 		if text == allTraffic {
-			rules = append(rules, network.Entry{Rule: everything})
+			// In Paddock, a range matches only traffic that is sent to an address, and not to a host name.
+			rules = append(rules, network.Entry{Rule: anyHost})
 		}
 	}
+
 	for i, text := range e.Deny {
 		if _, err := netpolicy.Parse(text); err != nil {
 			return nil, netpolicy.ErrorAtIndex("denyOut", i, err)
-		} else if text != allTraffic {
+		}
+		if text != allTraffic {
 			rules = append(rules, network.Entry{Rule: text, Deny: true})
 		}
 	}
-	// With no rule at all, lookups fail. With one, a request gets 403, which curl calls a success.
-	if closed && !granted {
+
+	// A final deny rule is better left out: without any rule, DNS lookups fail, but with one a request gets a 403, which
+	// curl treats as a success. It is needed only if there are secrets, whose scopes would otherwise allow their hosts.
+	if denyByDefault && !hasSecrets {
 		return rules, nil
 	}
-	return append(rules, network.Entry{Rule: everything, Deny: closed, IfAllowed: true}), nil
+	return append(rules, network.Entry{Rule: anyHost, Deny: denyByDefault, IfAllowed: true}), nil
 }
 
-// networkChange replaces all that a sandbox may reach.
-func (s *server) networkChange(ctx context.Context, key *apikey.Key, e egress, internet *bool, granted bool) (c network.Change, err error) {
-	if e.Proxy != nil {
-		return c, unsupported("egressProxy", "the operator can set HTTPS_PROXY for the whole server")
-	} else if len(e.DNS) > 0 {
-		return c, unsupported("dnsServers", "leave it out: the gateway answers DNS itself")
-	}
-	c.Headers = []network.Header{}
-	for _, host := range slices.Sorted(maps.Keys(e.Rules)) {
-		headers := map[string]string{}
-		for _, rule := range e.Rules[host] {
-			maps.Copy(headers, rule.Transform.Headers)
+// translateHeaderRules never returns a nil list, which would leave the sandbox's headers unchanged.
+func (s *server) translateHeaderRules(
+	ctx context.Context, caller *apikey.Key, rules map[string][]headerRule,
+) ([]network.Header, error) {
+	headers := []network.Header{}
+	for _, host := range slices.Sorted(maps.Keys(rules)) {
+		values := map[string]string{}
+		for _, rule := range rules[host] {
+			maps.Copy(values, rule.Transform.Headers)
 		}
-		if len(headers) == 0 {
-			c.Headers = append(c.Headers, network.Header{Host: host})
+		if len(values) == 0 {
+			// An empty rule still matters, because it overrides the rules of wildcards that match the host.
+			headers = append(headers, network.Header{Host: host})
 		}
-		for _, name := range slices.Sorted(maps.Keys(headers)) {
-			h := network.Header{Host: host, Name: name}
-			if h.Text, h.Secrets, err = s.references(ctx, key, headers[name]); err != nil {
-				return c, err
+
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			literals, secretIDs, err := s.parseSecretReferences(ctx, caller, values[name])
+			if err != nil {
+				return nil, err
 			}
-			c.Headers = append(c.Headers, h)
+			headers = append(headers, network.Header{Host: host, Name: name, Text: literals, Secrets: secretIDs})
 		}
 	}
-	c.Rules, err = e.rules(internet, granted)
-	return c, err
+	return headers, nil
 }
 
-func (s *server) updateNetwork(c *call, in *networkUpdate) (any, error) {
-	box, err := s.Sandboxes.Get(c.Context(), c.key, c.target().Ref)
-	if err != nil {
-		return nil, err
-	}
-	change, err := s.networkChange(c.Context(), c.key, in.egress, in.Internet, len(box.Network.Grants) > 0)
-	if err == nil {
-		_, err = s.Lifecycle.EditNetwork(c.Context(), c.target(), change)
-	}
-	return nil, err
-}
-
-// networkOf describes a sandbox's rules as they are now, whoever has changed them, and says whether they allow anything.
-func (s *server) networkOf(c *call, box *sandbox.Sandbox) (n networkSettings, internet bool, err error) {
-	open := false
+// describeNetwork translates a sandbox's present settings, which Paddock's own API may have changed. It also reports
+// whether they allow any outbound traffic.
+func (s *server) describeNetwork(c *call, box *sandbox.Sandbox) (settings networkSettings, internet bool, err error) {
+	allowByDefault := false
 	for _, entry := range box.Network.Rules {
 		text := entry.Rule.String()
 		if prefix, ok := entry.Rule.Range(); ok && prefix.IsSingleIP() && text == prefix.String() {
 			text = prefix.Addr().String()
 		}
 		switch {
-		case text == everything:
-			open = !entry.Deny
+		case text == anyHost:
+			allowByDefault = !entry.Deny
 		case entry.Deny:
-			n.Deny = append(n.Deny, text)
+			settings.Deny = append(settings.Deny, text)
 		default:
-			n.Allow = append(n.Allow, text)
+			settings.Allow = append(settings.Allow, text)
 		}
 	}
-	n.Public = new(false)
+	if !allowByDefault {
+		settings.Deny = append(settings.Deny, allTraffic)
+	}
+
+	settings.Public = new(false)
 	if box.Ingress != nil {
-		n.Public = &box.Ingress.Public
-		n.Host = box.Ingress.Host
-		n.HTTPS = box.Ingress.TLS
+		settings.Public = &box.Ingress.Public
+		settings.MaskHost = box.Ingress.Host
+		settings.HTTPSPorts = box.Ingress.TLS
 	}
-	if !open {
-		n.Deny = append(n.Deny, allTraffic)
-	}
+
 	if len(box.Network.Headers) > 0 {
-		n.Rules, err = s.transformsOf(c)
+		settings.HeaderRules, err = s.describeHeaderRules(c)
 	}
-	return n, open || len(n.Allow) > 0, err
+	return settings, allowByDefault || len(settings.Allow) > 0, err
 }
 
-// transformsOf is nil for a key that may not see them.
-func (s *server) transformsOf(c *call) (map[string][]transform, error) {
+// describeHeaderRules returns no rules to a caller who may not read them.
+func (s *server) describeHeaderRules(c *call) (map[string][]headerRule, error) {
 	headers, err := s.Lifecycle.Headers(c.Context(), c.target())
-	if errdefs.Is(err, errdefs.Forbidden) {
-		err = nil
+	if err != nil && !errdefs.Is(err, errdefs.Forbidden) {
+		return nil, err
 	}
-	rules := map[string][]transform{}
-	for _, h := range headers {
-		if rules[h.Host] == nil {
-			rules[h.Host] = make([]transform, 1)
-			rules[h.Host][0].Transform.Headers = map[string]string{}
+
+	rules := map[string][]headerRule{}
+	for _, header := range headers {
+		if rules[header.Host] == nil {
+			rules[header.Host] = []headerRule{{Transform: headerTransform{Headers: map[string]string{}}}}
 		}
-		var value strings.Builder
-		for i, text := range h.Text {
-			value.WriteString(text)
-			if i < len(h.Secrets) {
-				value.WriteString(s.referenceTo(c.Context(), c.key, h.Secrets[i]))
-			}
-		}
-		if h.Name != "" {
-			rules[h.Host][0].Transform.Headers[h.Name] = value.String()
+		if header.Name != "" {
+			rules[header.Host][0].Transform.Headers[header.Name] = s.headerValue(c, header)
 		}
 	}
-	return rules, err
+	return rules, nil
+}
+
+// headerValue joins a header's literal text with the placeholders of its secrets.
+func (s *server) headerValue(c *call, header network.Header) string {
+	var value strings.Builder
+	for i, literal := range header.Text {
+		value.WriteString(literal)
+		if i < len(header.Secrets) {
+			value.WriteString(s.placeholderByID(c.Context(), c.caller, header.Secrets[i]))
+		}
+	}
+	return value.String()
 }

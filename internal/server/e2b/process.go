@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,116 +18,21 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-type (
-	processConfig struct {
-		Command string            `json:"cmd"`
-		Args    []string          `json:"args,omitempty"`
-		Env     map[string]string `json:"envs,omitempty"`
-		Cwd     string            `json:"cwd,omitempty"`
-	}
-	terminal struct {
-		Size struct {
-			Cols uint32 `json:"cols"`
-			Rows uint32 `json:"rows"`
-		} `json:"size"`
-	}
-	startRequest struct {
-		Process  processConfig `json:"process"`
-		Terminal *terminal     `json:"pty"`
-		Tag      string        `json:"tag"`
-		Stdin    *bool         `json:"stdin"`
-	}
-	// processRequest is any other call about one process.
-	processRequest struct {
-		Process struct {
-			PID uint32 `json:"pid"`
-			Tag string `json:"tag"`
-		} `json:"process"`
-		Terminal *terminal `json:"pty"`
-		Input    data      `json:"input"`
-		Signal   string    `json:"signal"`
-	}
-	inputEvent struct {
-		Start     *processRequest `json:"start"`
-		Data      *processRequest `json:"data"`
-		KeepAlive *none           `json:"keepalive"`
-	}
-	data struct {
-		Stdin    []byte `json:"stdin,omitempty"`
-		Stdout   []byte `json:"stdout,omitempty"`
-		Stderr   []byte `json:"stderr,omitempty"`
-		Terminal []byte `json:"pty,omitempty"`
-	}
-	processInfo struct {
-		PID    uint32         `json:"pid"`
-		Tag    string         `json:"tag,omitempty"`
-		Config *processConfig `json:"config,omitempty"`
-	}
-	processList struct {
-		Processes []processInfo `json:"processes"`
-	}
-	exit struct {
-		Code   int32  `json:"exitCode"`
-		Exited bool   `json:"exited"`
-		Status string `json:"status"`
-		Error  string `json:"error,omitempty"`
-	}
-	processEvent struct {
-		Start     *processInfo `json:"start,omitempty"`
-		Data      *data        `json:"data,omitempty"`
-		End       *exit        `json:"end,omitempty"`
-		KeepAlive *none        `json:"keepalive,omitempty"`
-	}
-	processReply struct {
-		Event processEvent `json:"event"`
-	}
-)
-
-func (s *server) processRoutes() {
-	const service = "/process.Process/"
-	idle := processReply{processEvent{KeepAlive: &none{}}}
-	streaming(s, service+"Start", idle, s.startProcess)
-	streaming(s, service+"Connect", idle, func(ctx context.Context, g guest, in *processRequest, out *stream[processReply]) error {
-		command, err := s.process(ctx, g, in)
-		if err != nil {
-			return err
-		}
-		// As in E2B, it gets what comes from now on.
-		return s.follow(ctx, g, command, command.GetStdout().GetEnd(), command.GetStderr().GetEnd(), out)
-	})
-	unary(s, service+"List", func(ctx context.Context, g guest, _ *none) (*processList, error) {
-		running, err := s.processes(ctx, g)
-		return &processList{each(running, processOf)}, err
-	})
-	act := func(method string, fn func(ctx context.Context, g guest, id string, in *processRequest) error) {
-		unary(s, service+method, func(ctx context.Context, g guest, in *processRequest) (*none, error) {
-			command, err := s.process(ctx, g, in)
-			if err != nil {
-				return nil, err
-			}
-			return &none{}, fn(ctx, g, command.GetId(), in)
-		})
-	}
-	act("SendInput", s.input)
-	act("CloseStdin", func(ctx context.Context, g guest, id string, _ *processRequest) error {
-		return s.Commands.Input(ctx, g.Target, &guestpb.InputRequest{Id: id, Close: true})
-	})
-	act("Update", func(ctx context.Context, g guest, id string, in *processRequest) error {
-		if in.Terminal == nil {
-			return nil
-		}
-		return s.Commands.Resize(ctx, g.Target, &guestpb.ResizeRequest{Id: id, Size: in.Terminal.size()})
-	})
-	act("SendSignal", func(ctx context.Context, g guest, id string, in *processRequest) error {
-		_, err := s.Commands.Signal(ctx, g.Target, &guestpb.SignalRequest{Id: id, Signal: strings.TrimPrefix(in.Signal, "SIGNAL_")})
-		return err
-	})
-	s.envd.Handle("POST "+service+"StreamInput", receiving(connect.NewClientStreamHandlerSimple(service+"StreamInput",
-		func(ctx context.Context, in *connect.ClientStream[inputEvent]) (*none, error) {
-			return &none{}, rpcError(ctx, s.streamInput(ctx, guestOf(ctx), in))
-		}, rpcOptions)))
+type processConfig struct {
+	Command string            `json:"cmd"`
+	Args    []string          `json:"args,omitempty"`
+	Env     map[string]string `json:"envs,omitempty"`
+	Cwd     string            `json:"cwd,omitempty"`
 }
 
+type terminal struct {
+	Size struct {
+		Cols uint32 `json:"cols"`
+		Rows uint32 `json:"rows"`
+	} `json:"size"`
+}
+
+// size returns nil if there is no terminal.
 func (t *terminal) size() *guestpb.TerminalSize {
 	if t == nil {
 		return nil
@@ -134,34 +40,115 @@ func (t *terminal) size() *guestpb.TerminalSize {
 	return &guestpb.TerminalSize{Cols: t.Size.Cols, Rows: t.Size.Rows}
 }
 
-func processOf(c *guestpb.Command) processInfo {
-	argv := c.GetArgv()
-	if len(argv) == 0 {
-		argv = []string{"/bin/bash", "-c", c.GetScript()}
+type startRequest struct {
+	Process  processConfig `json:"process"`
+	Terminal *terminal     `json:"pty"`
+	Tag      string        `json:"tag"`
+	Stdin    *bool         `json:"stdin"`
+}
+
+// processSelector names a process by its tag, or if there is no tag, by its PID.
+type processSelector struct {
+	PID uint32 `json:"pid"`
+	Tag string `json:"tag"`
+}
+
+func (p processSelector) matches(command *guestpb.Command) bool {
+	if p.Tag != "" {
+		return command.GetTag() == p.Tag
 	}
-	return processInfo{PID: uint32(c.GetPid()), Tag: c.GetTag(), Config: &processConfig{Command: argv[0], Args: argv[1:], Env: c.GetEnv(), Cwd: c.GetCwd()}}
+	return uint32(command.GetPid()) == p.PID
 }
 
-func (s *server) processes(ctx context.Context, g guest) ([]*guestpb.Command, error) {
-	all, err := s.Commands.List(ctx, g.Target)
-	return slices.DeleteFunc(all, func(c *guestpb.Command) bool { return c.GetExit() != nil }), err
+// processRequest has the fields of all the RPCs that act on a running process.
+type processRequest struct {
+	Process  processSelector `json:"process"`
+	Terminal *terminal       `json:"pty"`
+	Input    processData     `json:"input"`
+	Signal   string          `json:"signal"`
 }
 
-func (s *server) process(ctx context.Context, g guest, in *processRequest) (*guestpb.Command, error) {
-	running, err := s.processes(ctx, g)
-	for _, c := range running {
-		if tag := in.Process.Tag; tag != "" && c.GetTag() == tag || tag == "" && uint32(c.GetPid()) == in.Process.PID {
-			return c, nil
+type inputEvent struct {
+	Start     *processRequest `json:"start"`
+	Data      *processRequest `json:"data"`
+	KeepAlive *empty          `json:"keepalive"`
+}
+
+// processData is a piece of a process's input or output.
+type processData struct {
+	Stdin    []byte `json:"stdin,omitempty"`
+	Stdout   []byte `json:"stdout,omitempty"`
+	Stderr   []byte `json:"stderr,omitempty"`
+	Terminal []byte `json:"pty,omitempty"`
+}
+
+type processInfo struct {
+	PID    uint32         `json:"pid"`
+	Tag    string         `json:"tag,omitempty"`
+	Config *processConfig `json:"config,omitempty"`
+}
+
+type processList struct {
+	Processes []processInfo `json:"processes"`
+}
+
+type processExit struct {
+	Code   int32  `json:"exitCode"`
+	Exited bool   `json:"exited"`
+	Status string `json:"status"`
+	Error  string `json:"error,omitempty"`
+}
+
+// processEvent has exactly one field set.
+type processEvent struct {
+	Start     *processInfo `json:"start,omitempty"`
+	Data      *processData `json:"data,omitempty"`
+	End       *processExit `json:"end,omitempty"`
+	KeepAlive *empty       `json:"keepalive,omitempty"`
+}
+
+type processReply struct {
+	Event processEvent `json:"event"`
+}
+
+func (s *server) addProcessRoutes() {
+	const service = "/process.Process/"
+	keepAlive := processReply{Event: processEvent{KeepAlive: &empty{}}}
+
+	addServerStreamRPC(s, service+"Start", keepAlive, s.startProcess)
+	addServerStreamRPC(s, service+"Connect", keepAlive, s.connectToProcess)
+	addUnaryRPC(s, service+"List", s.listProcesses)
+	s.addProcessAction(service+"SendInput", s.sendInput)
+	s.addProcessAction(service+"CloseStdin", s.closeStdin)
+	s.addProcessAction(service+"Update", s.resizeTerminal)
+	s.addProcessAction(service+"SendSignal", s.sendSignal)
+	addClientStreamRPC(s, service+"StreamInput", s.streamInput)
+}
+
+// A processAction does something to the command that a request has selected.
+type processAction func(ctx context.Context, g guest, commandID string, in *processRequest) error
+
+func (s *server) addProcessAction(method string, action processAction) {
+	addUnaryRPC(s, method, func(ctx context.Context, g guest, in *processRequest) (*empty, error) {
+		command, err := s.findCommand(ctx, g, in.Process)
+		if err != nil {
+			return nil, err
 		}
-	}
-	return nil, cmp.Or(err, error(errdefs.New(errdefs.CommandNotFound, "the sandbox runs no command %.80s", cmp.Or(in.Process.Tag, fmt.Sprint(in.Process.PID)))))
+		return &empty{}, action(ctx, g, command.GetId(), in)
+	})
 }
 
-// startProcess gives the command the call's deadline, as E2B does. A client that merely goes away leaves it running.
+// startProcess starts a command and streams its output. As on E2B, the RPC's deadline is the command's timeout, but the
+// command keeps running if the client only disconnects.
 func (s *server) startProcess(ctx context.Context, g guest, in *startRequest, out *stream[processReply]) error {
 	req := &guestpb.StartRequest{
-		Argv: append([]string{in.Process.Command}, in.Process.Args...), Env: in.Process.Env, Cwd: fromHome(in.Process.Cwd), User: g.user,
-		Terminal: in.Terminal.size(), StdinOpen: !isFalse(in.Stdin), Tag: in.Tag,
+		Argv:      append([]string{in.Process.Command}, in.Process.Args...),
+		Env:       in.Process.Env,
+		Cwd:       fromHome(in.Process.Cwd),
+		User:      g.user,
+		Terminal:  in.Terminal.size(),
+		StdinOpen: !isFalse(in.Stdin),
+		Tag:       in.Tag,
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		req.Timeout = durationpb.New(max(time.Until(deadline), time.Millisecond))
@@ -170,64 +157,159 @@ func (s *server) startProcess(ctx context.Context, g guest, in *startRequest, ou
 	if err != nil {
 		return err
 	}
-	return s.follow(ctx, g, &guestpb.Command{Id: req.GetId(), Pid: started.GetCommand().GetPid(), Terminal: in.Terminal != nil}, 0, 0, out)
+
+	// This description has no output yet, so the stream begins at the first byte.
+	command := &guestpb.Command{Id: req.GetId(), Pid: started.GetCommand().GetPid(), Terminal: in.Terminal != nil}
+	return s.streamOutput(ctx, g, command, out)
 }
 
-func (s *server) follow(ctx context.Context, g guest, c *guestpb.Command, stdout, stderr int64, out *stream[processReply]) error {
-	req := &guestpb.OutputRequest{Id: c.GetId(), Follow: true, StdoutOffset: &stdout, StderrOffset: &stderr}
-	begun := false
-	return s.Commands.Output(ctx, g.Target, req, new(int64), func(e *guestpb.OutputEvent) error {
+// connectToProcess streams a command's output from now on. As on E2B, earlier output is not replayed.
+func (s *server) connectToProcess(ctx context.Context, g guest, in *processRequest, out *stream[processReply]) error {
+	command, err := s.findCommand(ctx, g, in.Process)
+	if err != nil {
+		return err
+	}
+	return s.streamOutput(ctx, g, command, out)
+}
+
+// streamOutput sends a start event, then the output that follows what command describes, and finally an end event.
+func (s *server) streamOutput(ctx context.Context, g guest, command *guestpb.Command, out *stream[processReply]) error {
+	req := &guestpb.OutputRequest{
+		Id:           command.GetId(),
+		Follow:       true,
+		StdoutOffset: new(command.GetStdout().GetEnd()),
+		StderrOffset: new(command.GetStderr().GetEnd()),
+	}
+	var epoch int64
+	first := true
+
+	return s.Commands.Output(ctx, g.Target, req, &epoch, func(output *guestpb.OutputEvent) error {
 		var event processEvent
-		switch ended := e.GetEnded().GetExit(); {
-		case !begun:
-			begun = true
-			event.Start = &processInfo{PID: uint32(c.GetPid())}
-		case ended.GetTimedOut():
-			return errDeadline()
-		case ended != nil:
-			event.End = exitOf(ended)
-		case len(e.GetData()) == 0:
+		exit := output.GetEnded().GetExit()
+		switch {
+		case first: // the first event has no content
+			first = false
+			event.Start = &processInfo{PID: uint32(command.GetPid())}
+		case exit.GetTimedOut():
+			return errDeadlineExceeded()
+		case exit != nil:
+			event.End = newProcessExit(exit)
+		case len(output.GetData()) == 0:
 			return nil
-		case c.GetTerminal():
-			event.Data = &data{Terminal: e.GetData()}
-		case e.GetStream() == guestpb.Stream_STREAM_STDERR:
-			event.Data = &data{Stderr: e.GetData()}
+		case command.GetTerminal():
+			event.Data = &processData{Terminal: output.GetData()}
+		case output.GetStream() == guestpb.Stream_STREAM_STDERR:
+			event.Data = &processData{Stderr: output.GetData()}
 		default:
-			event.Data = &data{Stdout: e.GetData()}
+			event.Data = &processData{Stdout: output.GetData()}
 		}
-		return out.send(processReply{event})
+		return out.send(processReply{Event: event})
 	})
 }
 
-func exitOf(e *guestpb.Exit) *exit {
-	out := &exit{Code: e.GetCode(), Exited: true, Status: fmt.Sprint("exit status ", e.GetCode())}
-	if e.GetSignal() != "" {
-		out = &exit{Code: -1, Status: "signal: " + unix.SignalNum(e.GetSignal()).String()}
+// newProcessExit describes an exit as envd does, which is in the words of Go's os.ProcessState.
+func newProcessExit(exit *guestpb.Exit) *processExit {
+	out := &processExit{Code: exit.GetCode(), Exited: true, Status: fmt.Sprint("exit status ", exit.GetCode())}
+	if exit.GetSignal() != "" {
+		out = &processExit{Code: -1, Status: "signal: " + unix.SignalNum(exit.GetSignal()).String()}
 	}
+
 	if out.Code != 0 {
-		out.Error = strings.TrimSuffix(out.Status+": "+e.GetNotice(), ": ")
+		out.Error = out.Status
+		if exit.GetNotice() != "" {
+			out.Error += ": " + exit.GetNotice()
+		}
 	}
 	return out
 }
 
-func (s *server) input(ctx context.Context, g guest, id string, in *processRequest) error {
-	for part := range slices.Chunk(append(in.Input.Stdin, in.Input.Terminal...), commands.MaxInput) {
-		if err := s.Commands.Input(ctx, g.Target, &guestpb.InputRequest{Id: id, Data: part}); err != nil {
+func (s *server) listProcesses(ctx context.Context, g guest, _ *empty) (*processList, error) {
+	running, err := s.runningCommands(ctx, g)
+	if err != nil {
+		return nil, err
+	}
+	return &processList{Processes: mapSlice(running, newProcessInfo)}, nil
+}
+
+func newProcessInfo(command *guestpb.Command) processInfo {
+	argv := command.GetArgv()
+	if len(argv) == 0 { // a script that was started through Paddock's own API
+		argv = []string{"/bin/bash", "-c", command.GetScript()}
+	}
+	return processInfo{
+		PID:    uint32(command.GetPid()),
+		Tag:    command.GetTag(),
+		Config: &processConfig{Command: argv[0], Args: argv[1:], Env: command.GetEnv(), Cwd: command.GetCwd()},
+	}
+}
+
+func (s *server) runningCommands(ctx context.Context, g guest) ([]*guestpb.Command, error) {
+	all, err := s.Commands.List(ctx, g.Target)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(all, func(command *guestpb.Command) bool { return command.GetExit() != nil }), nil
+}
+
+func (s *server) findCommand(ctx context.Context, g guest, selector processSelector) (*guestpb.Command, error) {
+	running, err := s.runningCommands(ctx, g)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(running, selector.matches)
+	if i < 0 {
+		name := cmp.Or(selector.Tag, strconv.FormatUint(uint64(selector.PID), 10))
+		return nil, errdefs.New(errdefs.CommandNotFound, "the sandbox has no running command %.80s", name)
+	}
+	return running[i], nil
+}
+
+func (s *server) sendInput(ctx context.Context, g guest, commandID string, in *processRequest) error {
+	input := slices.Concat(in.Input.Stdin, in.Input.Terminal)
+	for chunk := range slices.Chunk(input, commands.MaxInput) {
+		if err := s.Commands.Input(ctx, g.Target, &guestpb.InputRequest{Id: commandID, Data: chunk}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *server) streamInput(ctx context.Context, g guest, in *connect.ClientStream[inputEvent]) (err error) {
-	var command *guestpb.Command
-	for err == nil && in.Receive() {
+func (s *server) closeStdin(ctx context.Context, g guest, commandID string, _ *processRequest) error {
+	return s.Commands.Input(ctx, g.Target, &guestpb.InputRequest{Id: commandID, Close: true})
+}
+
+func (s *server) resizeTerminal(ctx context.Context, g guest, commandID string, in *processRequest) error {
+	if in.Terminal == nil {
+		return nil
+	}
+	return s.Commands.Resize(ctx, g.Target, &guestpb.ResizeRequest{Id: commandID, Size: in.Terminal.size()})
+}
+
+func (s *server) sendSignal(ctx context.Context, g guest, commandID string, in *processRequest) error {
+	req := &guestpb.SignalRequest{Id: commandID, Signal: strings.TrimPrefix(in.Signal, "SIGNAL_")}
+	_, err := s.Commands.Signal(ctx, g.Target, req)
+	return err
+}
+
+// streamInput sends each data event to the command that the last start event selected.
+func (s *server) streamInput(ctx context.Context, g guest, in *connect.ClientStream[inputEvent]) error {
+	var commandID string
+	for in.Receive() {
 		switch event := in.Msg(); {
 		case event.Start != nil:
-			command, err = s.process(ctx, g, event.Start)
+			command, err := s.findCommand(ctx, g, event.Start.Process)
+			if err != nil {
+				return err
+			}
+			commandID = command.GetId()
 		case event.Data != nil:
-			err = s.input(ctx, g, command.GetId(), event.Data)
+			if err := s.sendInput(ctx, g, commandID, event.Data); err != nil {
+				return err
+			}
 		}
 	}
-	return cmp.Or(err, in.Err())
+	if err := in.Err(); err != nil {
+		return fmt.Errorf("receive the input: %w", err)
+	}
+	return nil
 }

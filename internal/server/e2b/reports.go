@@ -1,7 +1,6 @@
 package e2b
 
 import (
-	"cmp"
 	"encoding/json"
 	"math"
 	"net/http"
@@ -12,85 +11,132 @@ import (
 	"github.com/paddock-run/paddock/internal/model/audit"
 )
 
-type (
-	metric struct {
-		At       time.Time `json:"timestamp"`
-		Unix     int64     `json:"timestampUnix"`
-		CPUs     int       `json:"cpuCount"`
-		CPUShare float64   `json:"cpuUsedPct"`
-		Memory   int64     `json:"memUsed"`
-		// Cache is always 0: a sandbox's files do not count as its memory.
-		Cache       int64 `json:"memCache"`
-		TotalMemory int64 `json:"memTotal"`
-		Disk        int64 `json:"diskUsed"`
-		TotalDisk   int64 `json:"diskTotal"`
-	}
-	logEntry struct {
-		At      time.Time         `json:"timestamp"`
-		Level   string            `json:"level"`
-		Message string            `json:"message"`
-		Fields  map[string]string `json:"fields,omitempty"`
-	}
-	logLine struct {
-		At   time.Time `json:"timestamp"`
-		Line string    `json:"line"`
-	}
-)
-
-func (s *server) reportRoutes() {
-	route(s, "GET /sandboxes/{sandbox}/metrics?start&end", http.StatusOK, s.metrics)
-	route(s, "GET /sandboxes/{sandbox}/logs?start&limit", http.StatusOK, s.logs)
+type metric struct {
+	Time        time.Time `json:"timestamp"`
+	UnixTime    int64     `json:"timestampUnix"`
+	CPUs        int       `json:"cpuCount"`
+	CPUPercent  float64   `json:"cpuUsedPct"`
+	MemoryUsed  int64     `json:"memUsed"`
+	MemoryCache int64     `json:"memCache"` // always 0, because a sandbox's files do not count as its memory
+	MemoryTotal int64     `json:"memTotal"`
+	DiskUsed    int64     `json:"diskUsed"`
+	DiskTotal   int64     `json:"diskTotal"`
 }
 
-func (s *server) metrics(c *call, _ *none) (any, error) {
-	start, startErr := c.number("start", math.MaxInt64)
-	end, endErr := c.number("end", math.MaxInt64-1)
-	box, err := s.Sandboxes.Get(c.Context(), c.key, c.target().Ref)
-	if err := cmp.Or(startErr, endErr, err); err != nil {
+type logEntry struct {
+	Time    time.Time         `json:"timestamp"`
+	Level   string            `json:"level"`
+	Message string            `json:"message"`
+	Fields  map[string]string `json:"fields,omitempty"`
+}
+
+// logLine is the form of a logEntry that E2B's CLI reads. Line is itself JSON.
+type logLine struct {
+	Time time.Time `json:"timestamp"`
+	Line string    `json:"line"`
+}
+
+type logsReply struct {
+	Entries []logEntry `json:"logEntries"`
+	Lines   []logLine  `json:"logs"`
+}
+
+// loggedEvents are the audit events that make up a sandbox's logs. API requests are left out, since every request for
+// the logs would add to them.
+var loggedEvents = []string{"sandbox.*", "snapshot.*", "command.*", "code.*", "file.*", "net.*", "secret.*", "port.*"}
+
+func (s *server) addReportRoutes() {
+	addRoute(s, "GET /sandboxes/{sandbox}/metrics?start&end", http.StatusOK, s.getMetrics)
+	addRoute(s, "GET /sandboxes/{sandbox}/logs?start&limit", http.StatusOK, s.getLogs)
+}
+
+func (s *server) getMetrics(c *call, _ *empty) (any, error) {
+	const endOfTime = math.MaxInt64 - 1
+	start, err := c.queryInt("start", 0, math.MaxInt64)
+	if err != nil {
 		return nil, err
 	}
-	now, err := s.Guests.UsageHistory(c.Context(), c.target())
+	end, err := c.queryInt("end", endOfTime, endOfTime)
+	if err != nil {
+		return nil, err
+	}
+	box, err := s.requestedSandbox(c)
+	if err != nil {
+		return nil, err
+	}
+	current, err := s.Guests.UsageHistory(c.Context(), c.target())
+	if err != nil {
+		return nil, err
+	}
+
 	metrics := []metric{}
-	for _, u := range append(now.GetEarlier(), now) {
+	for _, sample := range append(current.GetEarlier(), current) {
+		if sample.GetCpuTime() == nil { // the sandbox is paused
+			continue
+		}
 		at := time.Now().UTC()
-		if u.GetAt() != nil {
-			at = u.GetAt().AsTime()
+		if sample.GetAt() != nil {
+			at = sample.GetAt().AsTime()
 		}
-		// Clients round the two ends to seconds. A paused sandbox has nothing to measure.
-		if u.GetCpuTime() != nil && (start == nil || at.Unix() >= *start-1) && (end == nil || at.Unix() <= *end+1) {
-			metrics = append(metrics, metric{
-				At: at, Unix: at.Unix(), CPUs: box.Resources.Cores(), CPUShare: math.Round(min(u.GetCpus()/box.Resources.CPUs, 1)*10000) / 100,
-				Memory: u.GetMemory(), TotalMemory: box.Resources.Memory, Disk: u.GetDisk(), TotalDisk: box.Resources.Disk,
-			})
+		// Clients round both ends of the range to whole seconds, so each end gets a second of slack.
+		if at.Unix() < start-1 || at.Unix() > end+1 {
+			continue
 		}
+
+		cpuShare := min(sample.GetCpus()/box.Resources.CPUs, 1)
+		metrics = append(metrics, metric{
+			Time:        at,
+			UnixTime:    at.Unix(),
+			CPUs:        box.Resources.Cores(),
+			CPUPercent:  math.Round(cpuShare*10000) / 100,
+			MemoryUsed:  sample.GetMemory(),
+			MemoryTotal: box.Resources.Memory,
+			DiskUsed:    sample.GetDisk(),
+			DiskTotal:   box.Resources.Disk,
+		})
 	}
-	return metrics, err
+	return metrics, nil
 }
 
-// logs are a sandbox's audit events, but for the calls themselves, which would include these.
-func (s *server) logs(c *call, _ *none) (any, error) {
-	start, startErr := c.number("start", math.MaxInt64/1000)
-	limit, err := c.number("limit", largestPage)
-	if err := cmp.Or(startErr, err); err != nil {
+func (s *server) getLogs(c *call, _ *empty) (any, error) {
+	startMillis, err := c.queryInt("start", -1, math.MaxInt64/1000)
+	if err != nil {
 		return nil, err
 	}
-	q := auditlog.Query{Sandbox: c.target().Ref, Types: []string{"sandbox.*", "snapshot.*", "command.*", "code.*", "file.*", "net.*", "secret.*", "port.*"}}
-	if start != nil {
-		q.Since = time.UnixMilli(*start)
+	limit, err := c.queryInt("limit", maxPageSize, maxPageSize)
+	if err != nil {
+		return nil, err
 	}
-	events, err := s.Log.List(c.Context(), c.key, q, int(*cmp.Or(limit, new(int64(largestPage)))))
-	entries := each(events, func(line auditlog.Line) logEntry {
-		var e audit.Event
-		_ = json.Unmarshal(line.JSON, &e) // the log has just written it
-		entry := logEntry{At: e.Time, Level: "info", Message: strings.TrimSpace(string(e.Type) + " " + e.Target), Fields: map[string]string{"outcome": e.Outcome}}
-		if e.Outcome == audit.Failed || e.Outcome == audit.Denied {
-			entry.Level = "warn"
-		}
-		return entry
-	})
-	lines := each(entries, func(e logEntry) logLine {
-		line, _ := json.Marshal(map[string]string{"level": e.Level, "message": e.Message, "logger": "paddock"})
-		return logLine{At: e.At, Line: string(line)}
-	})
-	return map[string]any{"logs": lines, "logEntries": entries}, err
+
+	query := auditlog.Query{Sandbox: c.sandboxRef(), Types: loggedEvents}
+	if startMillis >= 0 {
+		query.Since = time.UnixMilli(startMillis)
+	}
+	events, err := s.Log.List(c.Context(), c.caller, query, int(limit))
+	if err != nil {
+		return nil, err
+	}
+	entries := mapSlice(events, newLogEntry)
+	return logsReply{Entries: entries, Lines: mapSlice(entries, newLogLine)}, nil
+}
+
+func newLogEntry(line auditlog.Line) logEntry {
+	var event audit.Event
+	_ = json.Unmarshal(line.JSON, &event) // the audit log encoded the line from this type
+
+	entry := logEntry{
+		Time:    event.Time,
+		Level:   "info",
+		Message: strings.TrimSpace(string(event.Type) + " " + event.Target),
+		Fields:  map[string]string{"outcome": event.Outcome},
+	}
+	if event.Outcome == audit.Failed || event.Outcome == audit.Denied {
+		entry.Level = "warn"
+	}
+	return entry
+}
+
+func newLogLine(entry logEntry) logLine {
+	line, _ := json.Marshal(map[string]string{"level": entry.Level, "message": entry.Message, "logger": "paddock"})
+	return logLine{Time: entry.Time, Line: string(line)}
 }

@@ -8,35 +8,32 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// forms has E2B's name for each media type that it passes on as it is.
-var forms = map[string]string{
-	"text/html": "html", "text/markdown": "markdown", "text/latex": "latex", "image/svg+xml": "svg", "image/png": "png", "image/jpeg": "jpeg",
-	"application/pdf": "pdf", "application/json": "json", "application/javascript": "javascript",
+// resultFields maps each media type that needs no conversion to its field in E2B's result.
+var resultFields = map[string]string{
+	"text/html":              "html",
+	"text/markdown":          "markdown",
+	"text/latex":             "latex",
+	"image/svg+xml":          "svg",
+	"image/png":              "png",
+	"image/jpeg":             "jpeg",
+	"application/pdf":        "pdf",
+	"application/json":       "json",
+	"application/javascript": "javascript",
 }
 
-// resultOf leaves among the extra forms any that is not what its media type says.
-func resultOf(o *guestpb.CellOutput) output {
+// resultLine translates a Jupyter MIME bundle. Whatever has no field of its own goes into "extra" unchanged.
+func resultLine(output *guestpb.CellOutput) object {
 	var bundle map[string]json.RawMessage
-	_ = json.Unmarshal([]byte(strings.ToValidUTF8(string(o.GetResult()), "\ufffd")), &bundle)
-	result := output{"type": "result", "is_main_result": o.GetMain()}
-	extra := map[string]any{}
-	for kind, form := range bundle {
-		var text string
-		var table paddock.Table
-		var charts []chart
-		switch {
-		case forms[kind] != "":
-			result[forms[kind]] = form
-		case kind == "text/plain" && json.Unmarshal(form, &text) == nil:
-			result["text"] = unquote(text)
-		case kind == "application/vnd.paddock.chart+json" && json.Unmarshal(form, &charts) == nil:
-			result["chart"] = figureOf(charts)
-		case kind != "application/vnd.paddock.table+json" || json.Unmarshal(form, &table) != nil:
-			extra[kind] = form
-		case table.Truncated: // as data, a part would pass for the whole
-			extra[kind] = form
-		default:
-			result["data"] = columnsOf(table)
+	validText := strings.ToValidUTF8(string(output.GetResult()), "\ufffd")
+	_ = json.Unmarshal([]byte(validText), &bundle) // a malformed bundle gives an empty result
+
+	result := object{"type": "result", "is_main_result": output.GetMain()}
+	extra := object{}
+	for mediaType, raw := range bundle {
+		if field, value, ok := convertResult(mediaType, raw); ok {
+			result[field] = value
+		} else {
+			extra[mediaType] = raw
 		}
 	}
 	if len(extra) > 0 {
@@ -45,17 +42,50 @@ func resultOf(o *guestpb.CellOutput) output {
 	return result
 }
 
-// unquote shows a string as E2B does, without the quotes around its repr.
-func unquote(text string) string {
-	if n := len(text); n >= 2 && text[0] == text[n-1] && strings.ContainsAny(text[:1], `'"`) {
-		return text[1 : n-1]
+// convertResult returns the field and the value for one entry of a bundle. ok is false if the media type is unknown, or
+// if the entry is not what its media type says.
+func convertResult(mediaType string, raw json.RawMessage) (field string, value any, ok bool) {
+	switch mediaType {
+	case "text/plain":
+		var text string
+		if json.Unmarshal(raw, &text) != nil {
+			return "", nil, false
+		}
+		return "text", trimQuotes(text), true
+
+	case "application/vnd.paddock.chart+json":
+		var charts []chart
+		if json.Unmarshal(raw, &charts) != nil {
+			return "", nil, false
+		}
+		return "chart", translateFigure(charts), true
+
+	case "application/vnd.paddock.table+json":
+		// E2B's "data" cannot say that rows are missing, so a truncated table would pass for a whole one.
+		var table paddock.Table
+		if json.Unmarshal(raw, &table) != nil || table.Truncated {
+			return "", nil, false
+		}
+		return "data", tableColumns(table), true
+	}
+
+	field, ok = resultFields[mediaType]
+	return field, raw, ok
+}
+
+// trimQuotes removes the quotes around the repr of a string, as E2B does.
+func trimQuotes(text string) string {
+	last := len(text) - 1
+	if last > 0 && text[0] == text[last] && (text[0] == '\'' || text[0] == '"') {
+		return text[1:last]
 	}
 	return text
 }
 
-func columnsOf(table paddock.Table) json.RawMessage {
-	// By hand, since a map would lose their order.
-	out := []byte("{")
+// tableColumns encodes a table as an object with a list of values for each column. It writes the object by hand,
+// because a map would lose the order of the columns.
+func tableColumns(table paddock.Table) json.RawMessage {
+	members := make([]string, len(table.Columns))
 	for i, column := range table.Columns {
 		values := []any{}
 		for _, row := range table.Rows {
@@ -63,11 +93,8 @@ func columnsOf(table paddock.Table) json.RawMessage {
 				values = append(values, row[i])
 			}
 		}
-		pair, _ := json.Marshal(map[string]any{column.Name: values}) //nolint:errchkjson // it came from JSON
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = append(out, pair[1:len(pair)-1]...)
+		encoded, _ := json.Marshal(object{column.Name: values}) //nolint:errchkjson // the values came from JSON
+		members[i] = string(encoded[1 : len(encoded)-1])
 	}
-	return append(out, '}')
+	return json.RawMessage("{" + strings.Join(members, ",") + "}")
 }

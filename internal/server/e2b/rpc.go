@@ -3,9 +3,9 @@ package e2b
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strconv"
-	"sync"
 	"time"
 
 	"connectrpc.com/connect"
@@ -13,79 +13,76 @@ import (
 	"github.com/paddock-run/paddock/internal/server/middleware"
 )
 
-// jsonCodec has Connect carry our own types, which are written as protobuf's JSON is.
+// jsonCodec lets Connect carry plain Go structs, whose tags follow protobuf's JSON mapping. E2B's clients use only
+// JSON, so the package needs none of envd's protobuf files. The codec's value is its name.
 type jsonCodec string
 
-func (c jsonCodec) Name() string                      { return string(c) }
-func (jsonCodec) Marshal(message any) ([]byte, error) { return json.Marshal(message) }
+func (c jsonCodec) Name() string { return string(c) }
 
-func (jsonCodec) Unmarshal(data []byte, into any) error {
+func (jsonCodec) Marshal(message any) ([]byte, error) {
+	data, err := json.Marshal(message)
+	if err != nil {
+		return nil, fmt.Errorf("encode the reply: %w", err)
+	}
+	return data, nil
+}
+
+func (jsonCodec) Unmarshal(data []byte, message any) error {
 	if err := middleware.CheckJSON(data); err != nil {
 		return err
 	}
-	return decode(data, into)
+	return decodeStrict(data, message)
 }
 
 var rpcOptions = connect.WithHandlerOptions(
-	connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")),
-	connect.WithCompression("gzip", nil, nil), connect.WithReadMaxBytes(middleware.MaxJSON),
+	connect.WithCodec(jsonCodec("json")),
+	connect.WithCodec(jsonCodec("json; charset=utf-8")),
+	connect.WithCompression("gzip", nil, nil), // turns compression off
+	connect.WithReadMaxBytes(middleware.MaxJSON),
 )
 
-// unary adds a method of E2B's agent.
-func unary[In, Out any](s *server, method string, fn func(context.Context, guest, *In) (*Out, error)) {
-	s.envd.Handle("POST "+method, connect.NewUnaryHandlerSimple(method, func(ctx context.Context, in *In) (*Out, error) {
-		out, err := fn(ctx, guestOf(ctx), in)
+// addUnaryRPC adds a method of envd that has one request and one reply.
+func addUnaryRPC[In, Out any](s *server, method string, serve func(context.Context, guest, *In) (*Out, error)) {
+	handle := func(ctx context.Context, in *In) (*Out, error) {
+		out, err := serve(ctx, guestFrom(ctx), in)
 		return out, rpcError(ctx, err)
-	}, rpcOptions))
+	}
+	s.envd.Handle("POST "+method, connect.NewUnaryHandlerSimple(method, handle, rpcOptions))
 }
 
-// streaming adds one that sends events, and idle when it has none.
-func streaming[In, Out any](s *server, method string, idle Out, fn func(context.Context, guest, *In, *stream[Out]) error) {
-	s.envd.Handle("POST "+method, connect.NewServerStreamHandler(method, func(ctx context.Context, in *connect.Request[In], to *connect.ServerStream[Out]) error {
-		interval, _ := strconv.Atoi(in.Header().Get("Keepalive-Ping-Interval"))
-		if interval < 1 || interval > 90 {
-			interval = 50
+// addServerStreamRPC adds a method of envd that replies with a stream of events. A quiet stream carries keepAlive.
+func addServerStreamRPC[In, Out any](
+	s *server, method string, keepAlive Out, serve func(context.Context, guest, *In, *stream[Out]) error,
+) {
+	handle := func(ctx context.Context, req *connect.Request[In], replies *connect.ServerStream[Out]) error {
+		out := &stream[Out]{
+			write:     func(event Out) error { return replies.Send(&event) },
+			keepAlive: keepAlive,
+			interval:  keepAliveInterval(req.Header()),
 		}
-		out := &stream[Out]{write: func(event Out) error { return to.Send(&event) }, idle: idle, interval: time.Duration(interval) * time.Second}
-		return rpcError(ctx, out.end(fn(ctx, guestOf(ctx), in.Msg, out)))
-	}, rpcOptions))
+		err := serve(ctx, guestFrom(ctx), req.Msg, out)
+		out.finish(err)
+		return rpcError(ctx, err)
+	}
+	s.envd.Handle("POST "+method, connect.NewServerStreamHandler(method, handle, rpcOptions))
 }
 
-// stream keeps clients and proxies from giving up on one that is quiet.
-type stream[T any] struct {
-	write    func(T) error
-	idle     T
-	interval time.Duration
-
-	mu sync.Mutex
-	// timer is nil until the first event.
-	timer *time.Timer
-	ended bool
+// addClientStreamRPC adds a method of envd that takes a stream of events, and has an empty reply.
+func addClientStreamRPC[In any](
+	s *server, method string, serve func(context.Context, guest, *connect.ClientStream[In]) error,
+) {
+	handle := func(ctx context.Context, in *connect.ClientStream[In]) (*empty, error) {
+		return &empty{}, rpcError(ctx, serve(ctx, guestFrom(ctx), in))
+	}
+	s.envd.Handle("POST "+method, withStreamedBody(connect.NewClientStreamHandlerSimple(method, handle, rpcOptions)))
 }
 
-func (s *stream[T]) send(event T) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ended {
-		return http.ErrHandlerTimeout
-	} else if s.timer == nil {
-		s.timer = time.AfterFunc(s.interval, func() { _ = s.send(s.idle) })
+// keepAliveInterval returns the interval that a client has asked for if that is reasonable, and otherwise the interval
+// that E2B's SDKs use.
+func keepAliveInterval(header http.Header) time.Duration {
+	requested, err := strconv.Atoi(header.Get("Keepalive-Ping-Interval"))
+	if err != nil || requested < 1 || requested > 90 {
+		return 50 * time.Second
 	}
-	s.timer.Reset(s.interval)
-	return s.write(event)
-}
-
-// end breaks the connection if the sandbox has gone, since that is how clients expect to learn of it.
-func (s *stream[T]) end(err error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ended = true
-	if s.timer == nil {
-		return err
-	}
-	s.timer.Stop()
-	if gone(err) {
-		middleware.AbortOn(err)
-	}
-	return err
+	return time.Duration(requested) * time.Second
 }

@@ -2,7 +2,6 @@ package e2b
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
@@ -18,65 +17,86 @@ import (
 	"github.com/paddock-run/paddock/internal/server/middleware"
 )
 
-// withToken adds a route whose token is for its {subject}. It is the bearer's, or the last step of the path.
-func (s *server) withToken(pattern string, use scopedtoken.Purpose, next http.Handler) {
+// addContentRoute adds a route that takes a scoped token for the {subject} in its path. The token is either the last
+// segment of the path, {token}, or a bearer token.
+func (s *server) addContentRoute(pattern string, purpose scopedtoken.Purpose, next http.Handler) {
 	s.content.Handle(pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		key, err := s.Passes.Check(r.Context(), use, r.PathValue("subject"), cmp.Or(r.PathValue("token"), middleware.Bearer(r)))
-		if token := r.PathValue("token"); token != "" {
-			r.URL.Path = strings.TrimSuffix(r.URL.Path, token)
-			r.URL.RawPath = "" // out of the audit log
+		pathToken := r.PathValue("token")
+		token := cmp.Or(pathToken, middleware.Bearer(r))
+		caller, err := s.Passes.Check(r.Context(), purpose, r.PathValue("subject"), token)
+
+		// The guard writes the path to the audit log, where no token may appear.
+		if pathToken != "" {
+			r.URL.Path = strings.TrimSuffix(r.URL.Path, pathToken)
+			r.URL.RawPath = ""
 		}
 		if err != nil {
-			s.guard(refuse).Reject(w, r, pattern, err)
+			s.guard(writeError).Reject(w, r, pattern, err)
 			return
 		}
-		s.guard(refuse).ServeAs(w, r, key, pattern, next)
+		s.guard(writeError).ServeAs(w, r, caller, pattern, next)
 	}))
 }
 
-// identify returns the key that a call to a guest stands for, and its sandbox, which a signed URL does not name.
-func (s *server) identify(r *http.Request, a ports.Address) (string, *apikey.Key, error) {
-	token := r.Header.Get(accessHeader)
-	use := scopedtoken.Guest
-	switch {
-	case token != "":
-	case a.Port == envdPort && r.URL.Path == "/files":
-		return s.signer(r.Context(), r, a.Sandbox)
-	case a.Port == interpreterPort && r.URL.Path != "/execute": // clients send no other with these
-		token = r.Header.Get(visitsHeader)
-		use = scopedtoken.Visits
+// authenticateGuestCall returns the sandbox that a request to envd or the interpreter is for, and the API key that the
+// request's token or signature stands for.
+func (s *server) authenticateGuestCall(r *http.Request, address ports.Address) (string, *apikey.Key, error) {
+	token := r.Header.Get(accessTokenHeader)
+	if token == "" && address.Port == envdPort && r.URL.Path == filesPath {
+		return s.authenticateSignedURL(r, address.Sandbox)
 	}
-	key, err := s.Passes.Check(r.Context(), use, a.Sandbox, token)
-	return a.Sandbox, key, err
+
+	purpose := scopedtoken.Guest
+	if token == "" && address.Port == interpreterPort && r.URL.Path != "/execute" {
+		// Clients send only the traffic token to the /contexts routes.
+		token = r.Header.Get(trafficTokenHeader)
+		purpose = scopedtoken.Visits
+	}
+	caller, err := s.Passes.Check(r.Context(), purpose, address.Sandbox, token)
+	return address.Sandbox, caller, err
 }
 
-// signer also takes the signature out of the request, and so out of the audit log.
-func (s *server) signer(ctx context.Context, r *http.Request, sandbox string) (string, *apikey.Key, error) {
+// authenticateSignedURL finds the access token that signed a URL, and returns that token's sandbox and API key.
+// sandboxID is empty if the URL names no sandbox, and then the tokens of every sandbox are tried.
+//
+// It removes the signature from the request, to keep it out of the audit log.
+func (s *server) authenticateSignedURL(r *http.Request, sandboxID string) (string, *apikey.Key, error) {
 	query := r.URL.Query()
+	signature := query.Get("signature")
+	if signature == "" {
+		return "", nil, errdefs.New(errdefs.Unauthenticated, "the request has neither a token nor a signature").
+			WithHint("use a download or upload URL from E2B's SDK")
+	}
+
+	// The signature is a hash of PATH:OPERATION:USER:TOKEN, followed by :EXPIRY if the URL expires.
+	suffix := ""
+	if query.Has("signature_expiration") {
+		expiry := query.Get("signature_expiration")
+		expiresAt, _ := strconv.ParseInt(expiry, 10, 64) // text that is not a number counts as expired
+		if expiresAt < time.Now().Unix() {
+			// This is E2B's own text, which clients may match.
+			return "", nil, errdefs.New(errdefs.Unauthenticated, "signature is already expired")
+		}
+		suffix = ":" + expiry
+	}
+	// With a colon in the user's name, a signature would also be valid for a URL that splits the fields differently.
+	user := query.Get("username")
+	if strings.Contains(user, ":") {
+		return "", nil, errdefs.New(errdefs.Invalid, "the username in a signed URL cannot contain a colon").
+			WithHint("name a user without a group")
+	}
 	operation := "read"
 	if r.Method == http.MethodPost {
 		operation = "write"
 	}
-	signature := query.Get("signature")
-	expiry := ""
-	if signature == "" {
-		return "", nil, errdefs.New(errdefs.Unauthenticated, "the request has no token and no signature").WithHint("have the client make the URL")
-	}
-	if query.Has("signature_expiration") {
-		expiry = ":" + query.Get("signature_expiration")
-		if at, _ := strconv.ParseInt(expiry[1:], 10, 64); at < time.Now().Unix() {
-			return "", nil, errdefs.New(errdefs.Unauthenticated, "signature is already expired")
-		}
-	}
-	// With a colon in it, the name could take a part of another URL's path.
-	if strings.Contains(query.Get("username"), ":") {
-		return "", nil, errdefs.New(errdefs.Invalid, "a signed URL's username has a colon").WithHint("name a user alone")
-	}
-	signed := query.Get("path") + ":" + operation + ":" + query.Get("username") + ":"
+	prefix := query.Get("path") + ":" + operation + ":" + user + ":"
+
 	query.Del("signature")
 	r.URL.RawQuery = query.Encode()
-	return s.Passes.FindSigner(ctx, sandbox, func(token string) bool {
-		sum := sha256.Sum256([]byte(signed + token + expiry))
-		return subtle.ConstantTimeCompare([]byte(signature), []byte("v1_"+base64.RawStdEncoding.EncodeToString(sum[:]))) == 1
+
+	return s.Passes.FindSigner(r.Context(), sandboxID, func(token string) bool {
+		sum := sha256.Sum256([]byte(prefix + token + suffix))
+		want := "v1_" + base64.RawStdEncoding.EncodeToString(sum[:])
+		return subtle.ConstantTimeCompare([]byte(signature), []byte(want)) == 1
 	})
 }

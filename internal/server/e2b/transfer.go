@@ -17,110 +17,146 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
-type uploaded struct {
+// filesPath is envd's route for downloads and uploads.
+const filesPath = "/files"
+
+const unknownLength = -1
+
+type uploadedFile struct {
 	Name     string            `json:"name"`
 	Type     string            `json:"type"`
 	Path     string            `json:"path"`
 	Metadata map[string]string `json:"metadata,omitempty"`
 }
 
-func (s *server) transferRoutes() {
-	const files = " /files?path&username&signature&signature_expiration"
-	s.envd.Handle(handle("GET"+files, written, refuseGuest, s.download))
-	pattern, upload := handle("POST"+files, http.StatusOK, refuseGuest, s.uploadFiles)
-	s.envd.Handle(pattern, receiving(upload))
+func (s *server) addTransferRoutes() {
+	const route = filesPath + "?path&username&signature&signature_expiration"
+	s.envd.Handle(newRoute("GET "+route, writesOwnReply, writeEnvdError, s.download))
+
+	pattern, upload := newRoute("POST "+route, http.StatusOK, writeEnvdError, s.upload)
+	s.envd.Handle(pattern, withStreamedBody(upload))
 }
 
-// receiving is for a route that may answer before it has read all of its body.
-func receiving(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		middleware.Receive(w, r, func() { next.ServeHTTP(w, r) })
-	})
-}
+func (s *server) download(c *call, _ *empty) (any, error) {
+	g := guestFrom(c.Context())
+	name := c.query("path")
+	req := &guestpb.Transfer{Target: g.file(name)}
 
-// describeDownload gives its own type only to what a page may show and that cannot run. length is negative if it is not known.
-func describeDownload(w http.ResponseWriter, name string, length int64) {
-	kind := mime.TypeByExtension(path.Ext(name))
-	if family, _, _ := strings.Cut(kind, "/"); family != "image" && family != "audio" && family != "video" || strings.Contains(kind, "xml") {
-		kind = "application/octet-stream"
-	}
-	w.Header().Set("Content-Type", kind)
-	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(name)}))
-	if length >= 0 {
-		w.Header().Set("Content-Length", strconv.FormatInt(length, 10))
-	}
-}
-
-func (s *server) download(c *call, _ *none) (any, error) {
-	g := guestOf(c.Context())
-	return nil, s.Files.Download(c.Context(), g.Target, guestapi.FilePath, &guestpb.Transfer{Target: g.file(c.query("path"))}, func(body *guestapi.Download) error {
-		describeDownload(c.w, c.query("path"), body.Length)
+	return nil, s.Files.Download(c.Context(), g.Target, guestapi.FilePath, req, func(body *guestapi.Download) error {
+		setDownloadHeaders(c.w, name, body.Length)
 		_, err := io.Copy(c.w, body)
 		middleware.AbortOn(err)
 		return nil
 	})
 }
 
-func errBody(err error) error {
-	return errdefs.New(errdefs.Invalid, "the upload cannot be read: %.200s", err.Error()).WithHint("send it whole, as a form or as application/octet-stream")
+// setDownloadHeaders describes a file that is about to be sent. length is negative if it is not known.
+func setDownloadHeaders(w http.ResponseWriter, name string, length int64) {
+	disposition := mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(name)})
+	w.Header().Set("Content-Disposition", disposition)
+	w.Header().Set("Content-Type", safeMediaType(name))
+	if length >= 0 {
+		w.Header().Set("Content-Length", strconv.FormatInt(length, 10))
+	}
 }
 
-func (s *server) uploadFiles(c *call, _ *none) (any, error) {
-	body := io.Reader(struct{ io.Reader }{c.Body})
-	length := c.ContentLength
-	if coding := c.Header.Get("Content-Encoding"); coding == "gzip" {
-		unpacked, err := gzip.NewReader(body)
-		body = unpacked
-		length = -1
+// safeMediaType returns a file's real media type only if a web page may embed the file and it cannot run scripts, which
+// rules out SVG. A sandbox's files are untrusted, and are served from the API's origin.
+func safeMediaType(name string) string {
+	mediaType := mime.TypeByExtension(path.Ext(name))
+	family, _, _ := strings.Cut(mediaType, "/")
+	embeddable := family == "image" || family == "audio" || family == "video"
+	if !embeddable || strings.Contains(mediaType, "xml") {
+		return "application/octet-stream"
+	}
+	return mediaType
+}
+
+// upload writes the files in a multipart form, or the whole body as one file.
+func (s *server) upload(c *call, _ *empty) (any, error) {
+	body, length, err := decompressBody(c.Request)
+	if err != nil {
+		return nil, err
+	}
+
+	mediaType, parameters, _ := mime.ParseMediaType(c.Header.Get("Content-Type"))
+	if mediaType == "multipart/form-data" {
+		return s.uploadForm(c, multipart.NewReader(body, parameters["boundary"]))
+	}
+	file, err := s.writeFile(c, c.query("path"), body, length)
+	return []uploadedFile{file}, err
+}
+
+func decompressBody(r *http.Request) (body io.Reader, length int64, err error) {
+	// Hiding Close stops the request to the guest from closing the body, which withStreamedBody still has to drain.
+	body = struct{ io.Reader }{r.Body}
+
+	switch r.Header.Get("Content-Encoding") {
+	case "", "identity":
+		return body, r.ContentLength, nil
+	case "gzip":
+		decompressed, err := gzip.NewReader(body)
 		if err != nil {
-			return nil, errBody(err)
+			return nil, 0, errUnreadableUpload(err)
 		}
-	} else if coding != "" && coding != "identity" {
-		return nil, unsupported("that Content-Encoding", "use gzip, or none")
+		return decompressed, unknownLength, nil
 	}
-	kind, parameters, _ := mime.ParseMediaType(c.Header.Get("Content-Type"))
-	if kind != "multipart/form-data" {
-		one, err := s.write(c, c.query("path"), body, length)
-		return []uploaded{one}, err
-	}
-	all := []uploaded{}
-	for parts := multipart.NewReader(body, parameters["boundary"]); ; {
-		part, err := parts.NextRawPart()
-		switch {
-		case err == io.EOF: //nolint:errorlint // one that is wrapped is a form that was cut short
-			return all, nil
-		case err != nil:
-			return nil, errBody(err)
-		case part.FormName() != "file":
-			return nil, unsupported("a form's other fields", `name each part "file"`)
-		case len(all) > 0 && c.query("path") != "":
-			return nil, errdefs.New(errdefs.Invalid, "there are several files for one path").WithHint("leave the path out, and give each a filename")
+	return nil, 0, errUnsupported("that Content-Encoding", "use gzip, or no encoding")
+}
+
+func (s *server) uploadForm(c *call, form *multipart.Reader) ([]uploadedFile, error) {
+	queryPath := c.query("path")
+	uploaded := []uploadedFile{}
+	for {
+		part, err := form.NextRawPart()
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF means that the form was cut short
+			return uploaded, nil
 		}
-		// Not FileName, which drops the folders.
+		if err != nil {
+			return nil, errUnreadableUpload(err)
+		}
+		if part.FormName() != "file" {
+			return nil, errUnsupported("form fields other than files", `name each part "file"`)
+		}
+		if queryPath != "" && len(uploaded) > 0 {
+			return nil, errdefs.New(errdefs.Invalid, "the form has several files, but the URL gives one path").
+				WithHint("leave the path out, and give each file a filename")
+		}
+
+		// Part.FileName would drop the directories from the name.
 		_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
-		one, err := s.write(c, cmp.Or(c.query("path"), disposition["filename"]), part, -1)
-		all = append(all, one)
+		file, err := s.writeFile(c, cmp.Or(queryPath, disposition["filename"]), part, unknownLength)
 		if err != nil {
 			return nil, err
 		}
+		uploaded = append(uploaded, file)
 	}
 }
 
-func (s *server) write(c *call, name string, content io.Reader, length int64) (uploaded, error) {
-	g := guestOf(c.Context())
+func errUnreadableUpload(err error) error {
+	return errdefs.New(errdefs.Invalid, "cannot read the upload: %.200s", err.Error()).
+		WithHint("send a complete multipart form, or the file as application/octet-stream")
+}
+
+// writeFile writes one file, with the metadata in the request's X-Metadata-* headers.
+func (s *server) writeFile(c *call, name string, content io.Reader, length int64) (uploadedFile, error) {
 	if name == "" {
-		return uploaded{}, errdefs.New(errdefs.Invalid, "the file has no path").WithHint("give one in the URL, or as its filename in a form")
+		return uploadedFile{}, errdefs.New(errdefs.Invalid, "the file has no path").
+			WithHint("give the path in the URL, or as the filename in a form")
 	}
+
+	g := guestFrom(c.Context())
 	req := &guestpb.Transfer{Target: g.file(name), Attributes: map[string]string{}}
 	for header := range c.Header {
 		if key, ok := strings.CutPrefix(strings.ToLower(header), "x-metadata-"); ok {
 			req.Attributes[metadataPrefix+key] = strings.ToValidUTF8(c.Header.Get(header), "\ufffd")
 		}
 	}
-	e, err := s.Files.Upload(c.Context(), g.Target, guestapi.FilePath, req, content, length)
-	if err == nil && len(e.GetAttributes()) < len(req.GetAttributes()) {
-		err = errdefs.New(errdefs.Conflict, "the file was written without its metadata, since an earlier release started the sandbox").WithHint("pause it, and connect without its memory")
+	written, err := s.Files.Upload(c.Context(), g.Target, guestapi.FilePath, req, content, length)
+	if err != nil {
+		return uploadedFile{}, err
 	}
-	described := entryOf(e)
-	return uploaded{Name: described.Name, Type: "file", Path: described.Path, Metadata: described.Metadata}, err
+
+	entry := newFileEntry(written)
+	return uploadedFile{Name: entry.Name, Type: "file", Path: entry.Path, Metadata: entry.Metadata}, nil
 }

@@ -9,109 +9,153 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-// withEntries ends the ID of a watcher whose events describe their files, so that no server has to remember that.
-const withEntries = "-entries"
+// entriesSuffix ends the ID of a watcher whose events include file entries. With the option in the ID, any replica can
+// answer a poll without storing anything.
+const entriesSuffix = "-entries"
 
-type (
-	watchRequest struct {
-		pathRequest
-		Recursive    bool `json:"recursive"`
-		IncludeEntry bool `json:"includeEntry"`
-		// A volume can always be watched.
-		AllowNetworkMounts bool `json:"allowNetworkMounts"`
-	}
-	watcher struct {
-		ID string `json:"watcherId"`
-	}
-	fileEvent struct {
-		Name  string `json:"name"`
-		Type  string `json:"type"`
-		Entry *entry `json:"entry,omitempty"`
-	}
-	watchReply struct {
-		Start     *none      `json:"start,omitempty"`
-		Event     *fileEvent `json:"filesystem,omitempty"`
-		KeepAlive *none      `json:"keepalive,omitempty"`
-	}
-	eventsReply struct {
-		Events []*fileEvent `json:"events"`
-	}
-)
-
-func (s *server) watchRoutes() {
-	const service = "/filesystem.Filesystem/"
-	streaming(s, service+"WatchDir", watchReply{KeepAlive: &none{}}, s.watchFolder)
-	unary(s, service+"CreateWatcher", func(ctx context.Context, g guest, in *watchRequest) (*watcher, error) {
-		w, err := s.watch(ctx, g, in)
-		if in.IncludeEntry {
-			return &watcher{w.GetId() + withEntries}, err
-		}
-		return &watcher{w.GetId()}, err
-	})
-	unary(s, service+"GetWatcherEvents", func(ctx context.Context, g guest, in *watcher) (*eventsReply, error) {
-		id, describe := strings.CutSuffix(in.ID, withEntries)
-		drained, err := s.Files.Drain(ctx, g.Target, id)
-		out := &eventsReply{[]*fileEvent{}}
-		for _, change := range drained.GetChanges() {
-			events, lost := s.eventsOf(ctx, g, string(drained.GetPath()), change, describe)
-			out.Events = append(out.Events, events...)
-			err = cmp.Or(err, lost)
-		}
-		return out, err
-	})
-	unary(s, service+"RemoveWatcher", func(ctx context.Context, g guest, in *watcher) (*none, error) {
-		return &none{}, s.Files.Unwatch(ctx, g.Target, strings.TrimSuffix(in.ID, withEntries))
-	})
+type watchRequest struct {
+	Path         string `json:"path"`
+	Recursive    bool   `json:"recursive"`
+	IncludeEntry bool   `json:"includeEntry"`
+	// AllowNetworkMounts has no effect, because a volume can always be watched.
+	AllowNetworkMounts bool `json:"allowNetworkMounts"`
 }
 
-func (s *server) watch(ctx context.Context, g guest, in *watchRequest) (*guestpb.WatchResponse, error) {
-	e, err := s.Files.Stat(ctx, g.Target, g.file(in.Path))
+type watcher struct {
+	ID string `json:"watcherId"`
+}
+
+type fileEvent struct {
+	Name  string     `json:"name"`
+	Type  string     `json:"type"`
+	Entry *fileEntry `json:"entry,omitempty"`
+}
+
+// watchReply has exactly one field set.
+type watchReply struct {
+	Start     *empty     `json:"start,omitempty"`
+	Event     *fileEvent `json:"filesystem,omitempty"`
+	KeepAlive *empty     `json:"keepalive,omitempty"`
+}
+
+type eventsReply struct {
+	Events []fileEvent `json:"events"`
+}
+
+func (s *server) addWatchRoutes() {
+	addServerStreamRPC(s, filesystemService+"WatchDir", watchReply{KeepAlive: &empty{}}, s.watchDir)
+
+	// The blocking Python client polls a watcher instead of reading a stream.
+	addUnaryRPC(s, filesystemService+"CreateWatcher", s.createWatcher)
+	addUnaryRPC(s, filesystemService+"GetWatcherEvents", s.pollWatcher)
+	addUnaryRPC(s, filesystemService+"RemoveWatcher", s.removeWatcher)
+}
+
+func (s *server) startWatch(ctx context.Context, g guest, in *watchRequest) (*guestpb.WatchResponse, error) {
+	entry, err := s.Files.Stat(ctx, g.Target, g.file(in.Path))
 	if err != nil {
 		return nil, err
-	} else if !isFolder(e) {
-		return nil, errdefs.New(errdefs.Invalid, "%.200q is not a folder", in.Path).WithHint("watch the folder that it is in")
+	}
+	if !isDirectory(entry) {
+		return nil, errdefs.New(errdefs.Invalid, "%.200q is not a directory", in.Path).
+			WithHint("watch the directory that contains it")
 	}
 	return s.Files.Watch(ctx, g.Target, &guestpb.WatchRequest{Target: g.file(in.Path), Recursive: in.Recursive})
 }
 
-func (s *server) watchFolder(ctx context.Context, g guest, in *watchRequest, out *stream[watchReply]) error {
-	w, err := s.watch(ctx, g, in)
+func (s *server) watchDir(ctx context.Context, g guest, in *watchRequest, out *stream[watchReply]) error {
+	watch, err := s.startWatch(ctx, g, in)
 	if err != nil {
 		return err
 	}
-	begun := false
-	err = s.Files.Changes(ctx, g.Target, &guestpb.ChangesRequest{Id: w.GetId()}, func(change *guestpb.Change) error {
-		if !begun {
-			begun = true
-			return out.send(watchReply{Start: &none{}})
+
+	first := true
+	err = s.Files.Changes(ctx, g.Target, &guestpb.ChangesRequest{Id: watch.GetId()}, func(change *guestpb.Change) error {
+		if first { // the first change has no content
+			first = false
+			return out.send(watchReply{Start: &empty{}})
 		}
-		events, err := s.eventsOf(ctx, g, string(w.GetPath()), change, in.IncludeEntry)
-		for i := 0; i < len(events) && err == nil; i++ {
-			err = out.send(watchReply{Event: events[i]})
+		events, err := s.translateChange(ctx, g, string(watch.GetPath()), change, in.IncludeEntry)
+		if err != nil {
+			return err
 		}
-		return err
+		for _, event := range events {
+			if err := out.send(watchReply{Event: &event}); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
-	if !gone(err) { // closing it would wake the sandbox, and it ends by itself
-		_ = s.Files.Unwatch(context.WithoutCancel(ctx), g.Target, w.GetId())
+
+	// Closing the watch would wake a paused sandbox. A watch that is left open expires by itself.
+	if !isSandboxGone(err) {
+		_ = s.Files.Unwatch(context.WithoutCancel(ctx), g.Target, watch.GetId())
 	}
 	return err
 }
 
-// eventsOf adds the write that a file which was put in place whole never had.
-func (s *server) eventsOf(ctx context.Context, g guest, root string, change *guestpb.Change, describe bool) ([]*fileEvent, error) {
-	kind := change.GetType()
-	name := string(change.GetPath())
-	if kind < guestpb.ChangeType_CHANGE_TYPE_CREATE || kind >= guestpb.ChangeType_CHANGE_TYPE_OVERFLOW {
-		return nil, errdefs.New(errdefs.OutputExpired, "changes came too fast, and some were lost").WithHint("list the folder, and watch it again")
+func (s *server) createWatcher(ctx context.Context, g guest, in *watchRequest) (*watcher, error) {
+	watch, err := s.startWatch(ctx, g, in)
+	if err != nil {
+		return nil, err
 	}
-	event := fileEvent{Name: cmp.Or(strings.TrimPrefix(strings.TrimPrefix(name, root), "/"), "."), Type: strings.Replace(kind.String(), "CHANGE", "EVENT", 1)}
-	if describe && kind != guestpb.ChangeType_CHANGE_TYPE_REMOVE && kind != guestpb.ChangeType_CHANGE_TYPE_RENAME {
-		if e, err := s.Files.Stat(ctx, g.Target, g.file(name)); err == nil { // else it has gone since
-			event.Entry = entryOf(e)
+	if in.IncludeEntry {
+		return &watcher{ID: watch.GetId() + entriesSuffix}, nil
+	}
+	return &watcher{ID: watch.GetId()}, nil
+}
+
+func (s *server) pollWatcher(ctx context.Context, g guest, in *watcher) (*eventsReply, error) {
+	id, includeEntry := strings.CutSuffix(in.ID, entriesSuffix)
+	drained, err := s.Files.Drain(ctx, g.Target, id)
+	if err != nil {
+		return nil, err
+	}
+
+	reply := &eventsReply{Events: []fileEvent{}}
+	for _, change := range drained.GetChanges() {
+		events, err := s.translateChange(ctx, g, string(drained.GetPath()), change, includeEntry)
+		if err != nil {
+			return nil, err
+		}
+		reply.Events = append(reply.Events, events...)
+	}
+	return reply, nil
+}
+
+func (s *server) removeWatcher(ctx context.Context, g guest, in *watcher) (*empty, error) {
+	return &empty{}, s.Files.Unwatch(ctx, g.Target, strings.TrimSuffix(in.ID, entriesSuffix))
+}
+
+// translateChange returns E2B's events for a change under the watched directory root.
+func (s *server) translateChange(
+	ctx context.Context, g guest, root string, change *guestpb.Change, includeEntry bool,
+) ([]fileEvent, error) {
+	kind := change.GetType()
+	if kind < guestpb.ChangeType_CHANGE_TYPE_CREATE || kind >= guestpb.ChangeType_CHANGE_TYPE_OVERFLOW {
+		return nil, errdefs.New(errdefs.OutputExpired, "files changed too quickly, and the watch lost some events").
+			WithHint("list the directory, and start a new watch")
+	}
+
+	name := string(change.GetPath())
+	relative := strings.TrimPrefix(strings.TrimPrefix(name, root), "/")
+	event := fileEvent{
+		Name: cmp.Or(relative, "."),
+		Type: strings.Replace(kind.String(), "CHANGE_TYPE", "EVENT_TYPE", 1),
+	}
+	removed := kind == guestpb.ChangeType_CHANGE_TYPE_REMOVE || kind == guestpb.ChangeType_CHANGE_TYPE_RENAME
+	if includeEntry && !removed {
+		// The file may have been removed since the change, and then the event has no entry.
+		if entry, err := s.Files.Stat(ctx, g.Target, g.file(name)); err == nil {
+			event.Entry = newFileEntry(entry)
 		}
 	}
 	if !change.GetWritten() {
-		return []*fileEvent{&event}, nil
+		return []fileEvent{event}, nil
 	}
-	return []*fileEvent{&event, {Name: event.Name, Type: "EVENT_TYPE_WRITE", Entry: event.Entry}}, nil
+
+	// The guest agent moves an uploaded file into place whole, so there was no write. Clients still expect to see one.
+	write := event
+	write.Type = "EVENT_TYPE_WRITE"
+	return []fileEvent{event, write}, nil
 }

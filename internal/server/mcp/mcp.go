@@ -1,5 +1,5 @@
-// Package mcp offers the tools to clients of the Model Context Protocol, over
-// stdio and HTTP. Its one job beyond translating is to give each client a sandbox.
+// Package mcp serves Paddock's tools to clients of the Model Context Protocol (MCP), and gives each client a sandbox to
+// use them in. The HTTP transport runs in the server, and the stdio transport runs in the CLI, as `paddock mcp`.
 package mcp
 
 import (
@@ -10,14 +10,16 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-const instructions = "These tools act in a Linux sandbox of your own, which is not the user's computer and has none of its files. " +
-	"It starts at the first call, and keeps its files, variables and background processes from call to call. " +
-	"You have sudo. It reaches only the hosts that the user has allowed, which you cannot change. " +
-	"A variable that stands for a secret holds a placeholder: use it as you would the secret."
+// instructions are shown to the model.
+const instructions = "These tools work in your own Linux sandbox, which is not the user's computer and has none of " +
+	"its files. The sandbox starts at the first call, and keeps its files, variables and background processes between " +
+	"calls. You have sudo. The sandbox can reach only the hosts that the user has allowed, and you cannot change " +
+	"that. A variable for a secret holds a placeholder: use it as you would use the secret."
 
-// Backend is a Paddock server, as one key sees it.
+// Backend is a Paddock server, accessed with one API key. A sandbox is given by its ID or its name.
 type Backend interface {
-	// Reach comes before each use of a tool, and nothing else may start a server that has been shut down.
+	// Reach makes sure that the server is running, and is called before each tool call. No other method may start a server
+	// that has been shut down.
 	Reach(ctx context.Context) error
 	Tools(ctx context.Context) ([]paddock.Tool, error)
 	Call(ctx context.Context, sandbox string, call paddock.ToolCall) (*paddock.ToolResult, error)
@@ -28,48 +30,71 @@ type Backend interface {
 	Template(ctx context.Context, name string) (*paddock.Template, error)
 }
 
-// newServer returns one whose calls end with lifetime, and have its values.
-func newServer(lifetime context.Context, version string, w *workspace) (*protocol.Server, error) {
-	tools, err := w.backend.Tools(lifetime)
+// newServer returns an MCP server whose tools work in a workspace. Tool calls have the values of ctx, and end with it.
+func newServer(ctx context.Context, version string, space *workspace) (*protocol.Server, error) {
+	tools, err := space.backend.Tools(ctx)
 	if err != nil {
 		return nil, err
 	}
-	server := protocol.NewServer(&protocol.Implementation{Name: "paddock", Title: "Paddock", Version: version}, &protocol.ServerOptions{
-		Instructions: instructions, Capabilities: &protocol.ServerCapabilities{Tools: &protocol.ToolCapabilities{}},
+
+	implementation := &protocol.Implementation{Name: "paddock", Title: "Paddock", Version: version}
+	server := protocol.NewServer(implementation, &protocol.ServerOptions{
+		Instructions: instructions,
+		Capabilities: &protocol.ServerCapabilities{Tools: &protocol.ToolCapabilities{}},
 	})
-	handler := func(request context.Context, req *protocol.CallToolRequest) (*protocol.CallToolResult, error) {
-		ctx, cancel := context.WithCancel(lifetime)
-		defer cancel()
-		defer context.AfterFunc(request, cancel)()
-		p := reportProgress(request, req)
-		defer p.stop()
-		return resultOf(w.call(ctx, paddock.ToolCall{Name: req.Params.Name, Arguments: req.Params.Arguments, StopOnDisconnect: true}, p.set)), nil
-	}
+	handler := toolHandler(ctx, space)
 	for _, tool := range tools {
-		server.AddTool(&protocol.Tool{
-			Name: tool.Name, Description: tool.Description, InputSchema: tool.InputSchema,
-			Annotations: &protocol.ToolAnnotations{ReadOnlyHint: tool.ReadOnly, IdempotentHint: tool.ReadOnly, DestructiveHint: &tool.Destructive, OpenWorldHint: &tool.OpenWorld},
-		}, handler)
+		server.AddTool(translateTool(tool), handler)
 	}
 	return server, nil
 }
 
-// resultOf makes a result of a failure too, since many clients show a protocol's error to neither the model nor the person.
-func resultOf(result *paddock.ToolResult, err error) *protocol.CallToolResult {
-	if err != nil {
-		result = failure("Paddock could not make this call, for a reason that the user should hear: " + err.Error() + ".")
+func toolHandler(serverCtx context.Context, space *workspace) protocol.ToolHandler {
+	return func(requestCtx context.Context, req *protocol.CallToolRequest) (*protocol.CallToolResult, error) {
+		ctx, cancel := context.WithCancel(serverCtx)
+		defer cancel()
+		stopForwarding := context.AfterFunc(requestCtx, cancel)
+		defer stopForwarding()
+
+		progress := startProgress(requestCtx, req)
+		defer progress.stop()
+
+		call := paddock.ToolCall{Name: req.Params.Name, Arguments: req.Params.Arguments, StopOnDisconnect: true}
+		result, err := space.callTool(ctx, call, progress.setMessage)
+		if err != nil {
+			// Many clients show a protocol error to neither the model nor the user, so the error becomes a result.
+			result = errorResult("Paddock could not make this call. Tell the user why: " + err.Error() + ".")
+		}
+		return translateResult(result), nil
 	}
+}
+
+func translateTool(tool paddock.Tool) *protocol.Tool {
+	return &protocol.Tool{
+		Name:        tool.Name,
+		Description: tool.Description,
+		InputSchema: tool.InputSchema,
+		Annotations: &protocol.ToolAnnotations{
+			ReadOnlyHint:    tool.ReadOnly,
+			IdempotentHint:  tool.ReadOnly,
+			DestructiveHint: &tool.Destructive,
+			OpenWorldHint:   &tool.OpenWorld,
+		},
+	}
+}
+
+func translateResult(result *paddock.ToolResult) *protocol.CallToolResult {
 	out := &protocol.CallToolResult{IsError: result.IsError}
-	for _, c := range result.Content {
-		if c.Type == "image" {
-			out.Content = append(out.Content, &protocol.ImageContent{Data: c.Data, MIMEType: c.MIMEType})
+	for _, content := range result.Content {
+		if content.Type == "image" {
+			out.Content = append(out.Content, &protocol.ImageContent{Data: content.Data, MIMEType: content.MIMEType})
 		} else {
-			out.Content = append(out.Content, &protocol.TextContent{Text: c.Text})
+			out.Content = append(out.Content, &protocol.TextContent{Text: content.Text})
 		}
 	}
 	return out
 }
 
-func failure(text string) *paddock.ToolResult {
+func errorResult(text string) *paddock.ToolResult {
 	return &paddock.ToolResult{IsError: true, Content: []paddock.ToolContent{{Type: "text", Text: text}}}
 }

@@ -9,43 +9,52 @@ import (
 	protocol "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// A quick call sends no progress, and a long one often enough for any client's timeout.
-const firstProgress, nextProgress = time.Second, 5 * time.Second
+const (
+	// progressDelay keeps a quick call from sending any progress.
+	progressDelay = time.Second
+	// progressInterval is short enough to keep any client from timing out.
+	progressInterval = 5 * time.Second
+)
 
-// progress tells a client that has asked for it that a call is alive.
-type progress struct {
-	doing atomic.Pointer[string]
-	// stop returns when no more will be sent, since none may follow the result.
-	stop func()
+// progressReporter tells a client that its tool call is still running.
+type progressReporter struct {
+	message atomic.Pointer[string]
+	done    chan struct{}
+	running sync.WaitGroup
 }
 
-func (p *progress) set(doing string) { p.doing.Store(&doing) }
-
-func reportProgress(ctx context.Context, req *protocol.CallToolRequest) *progress {
-	var reporting sync.WaitGroup
-	done := make(chan struct{})
-	p := &progress{stop: func() {
-		close(done)
-		reporting.Wait()
-	}}
-	p.set("Finding the sandbox")
-	token := req.Params.GetProgressToken()
-	began := time.Now()
-	if token == nil {
-		return p
+// startProgress starts a reporter, which sends nothing unless the request has asked for progress.
+func startProgress(ctx context.Context, req *protocol.CallToolRequest) *progressReporter {
+	p := &progressReporter{done: make(chan struct{})}
+	p.setMessage("Finding the sandbox")
+	if token := req.Params.GetProgressToken(); token != nil {
+		p.running.Go(func() { p.run(ctx, req.Session, token) })
 	}
-	reporting.Go(func() {
-		for wait := firstProgress; ; wait = nextProgress {
-			select {
-			case <-time.After(wait):
-			case <-done:
-				return
-			}
-			// It must rise each time and has no known end, so it counts seconds.
-			_ = req.Session.NotifyProgress(ctx, &protocol.ProgressNotificationParams{
-				ProgressToken: token, Progress: time.Since(began).Truncate(time.Second).Seconds(), Message: *p.doing.Load(),
-			})
-		}
-	})
 	return p
+}
+
+// setMessage sets the text of the next notifications.
+func (p *progressReporter) setMessage(message string) { p.message.Store(&message) }
+
+// stop waits until no more notifications can be sent, because the protocol allows none after the call's result.
+func (p *progressReporter) stop() {
+	close(p.done)
+	p.running.Wait()
+}
+
+func (p *progressReporter) run(ctx context.Context, session *protocol.ServerSession, token any) {
+	start := time.Now()
+	for wait := progressDelay; ; wait = progressInterval {
+		select {
+		case <-time.After(wait):
+		case <-p.done:
+			return
+		}
+		// The protocol needs a number that rises each time. The total is unknown, so it is the seconds elapsed.
+		_ = session.NotifyProgress(ctx, &protocol.ProgressNotificationParams{
+			ProgressToken: token,
+			Progress:      time.Since(start).Truncate(time.Second).Seconds(),
+			Message:       *p.message.Load(),
+		})
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,169 +17,234 @@ import (
 )
 
 const (
-	// DefaultTemplate has what run_code needs.
+	// DefaultTemplate is the template of a client's sandbox. It has the interpreters that the run_code tool needs.
 	DefaultTemplate = "code"
-	// lease is how long an unnamed sandbox outlives its last use, if its client never says goodbye.
-	lease = 24 * paddock.Hour
-	// renewal is how much of a lease runs out before it is renewed, so that most calls write nothing.
-	renewal = time.Hour
-	// buildPatience ends a call before the minute after which many clients give up on it. The build goes on.
-	buildPatience = 40 * time.Second
+
+	// defaultLifetime is how long an unnamed sandbox outlives its last use, if its client never ends the session.
+	defaultLifetime = 24 * paddock.Hour
+	// renewalInterval is how much of that lifetime passes before it is renewed, so that most calls write nothing.
+	renewalInterval = time.Hour
+
+	// buildWaitTimeout is how long a call waits for a template's build, which then continues in the background. Many
+	// clients abandon a call after a minute.
+	buildWaitTimeout = 40 * time.Second
+	// buildPollInterval lets the first progress notification describe the build.
+	buildPollInterval = progressDelay / 2
 )
 
-// workspace is a client's sandbox. It is found by its name each time, so no server has to remember it, and racing calls make one.
+// workspace is a client's sandbox, which is created by the first tool call. Every call looks the sandbox up by name, so
+// no server has to remember it, and concurrent calls cannot create two sandboxes.
 type workspace struct {
 	backend Backend
+	// request creates the sandbox. It always has a name.
 	request paddock.CreateRequest
-	// temporary says that the person has not named it, and leased that they have not given it a lifetime either.
-	temporary, leased bool
-	// given is the person's own request, if that has a name and other settings too. checked says that the sandbox has them.
-	given   *paddock.CreateRequest
-	checked atomic.Bool
+	// temporary is true if the user has not named the sandbox, which is then deleted when the session ends.
+	temporary bool
+	// renewable is true if the user has given neither a name nor a lifetime. Using the sandbox then renews its lifetime.
+	renewable bool
+
+	// userRequest is the user's own request, if it has both a name and other settings. An existing sandbox with that name
+	// must have those settings, and settingsChecked records that it does.
+	userRequest     *paddock.CreateRequest
+	settingsChecked atomic.Bool
 }
 
-// newWorkspace takes the person's settings, and what tells this client from every other.
-func newWorkspace(backend Backend, req paddock.CreateRequest, client string) *workspace {
-	w := &workspace{backend: backend, temporary: req.Name == "", leased: req.Name == "" && req.TTL == 0}
-	if !w.temporary && hasSettings(req) {
-		w.given = new(req)
+// newWorkspace takes the user's settings, and an ID that distinguishes the client from every other client.
+func newWorkspace(backend Backend, req paddock.CreateRequest, clientID string) *workspace {
+	w := &workspace{
+		backend:   backend,
+		temporary: req.Name == "",
+		renewable: req.Name == "" && req.TTL == 0,
 	}
+	if !w.temporary && hasSettings(req) {
+		w.userRequest = new(req)
+	}
+
 	if req.From == "" {
 		req.Template = cmp.Or(req.Template, DefaultTemplate)
 	}
 	if w.temporary {
-		req.Name = fmt.Sprintf("mcp-%.10x", sha256.Sum256([]byte(client)))
-		req.TTL = cmp.Or(req.TTL, lease)
+		req.Name = fmt.Sprintf("mcp-%.10x", sha256.Sum256([]byte(clientID)))
+		req.TTL = cmp.Or(req.TTL, defaultLifetime)
 		req.OnExpire = cmp.Or(req.OnExpire, "delete")
 	}
 	w.request = req
 	return w
 }
 
-// hasSettings reports whether a request says more than a name. It goes by what would be sent, where empty fields are left out.
+// hasSettings reports whether a request has more than a name. It checks the JSON, which omits every empty field.
 func hasSettings(req paddock.CreateRequest) bool {
 	req.Name = ""
 	encoded, err := json.Marshal(req)
 	return err != nil || string(encoded) != "{}"
 }
 
-// hasCode takes the error of the server's own backend, or of the SDK.
+// hasCode checks the code of an error from either kind of Backend: the server's own services, or the SDK.
 func hasCode(err error, code errdefs.Code) bool {
 	return errdefs.Is(err, code) || paddock.ErrorCode(err) == string(code)
 }
 
-func absent(err error) bool { return hasCode(err, errdefs.SandboxNotFound) }
+func isSandboxNotFound(err error) bool { return hasCode(err, errdefs.SandboxNotFound) }
 
-// find returns the sandbox if there is one, and renews its lease.
-func (w *workspace) find(ctx context.Context) (*paddock.SandboxInfo, error) {
-	box, err := w.backend.Find(ctx, w.request.Name)
-	if err == nil && w.leased && box.ExpiresAt != nil && time.Until(*box.ExpiresAt) < time.Duration(lease)-renewal {
-		err = w.backend.SetLifetime(ctx, box.ID, lease)
-	}
-	return box, err
-}
-
-func (w *workspace) call(ctx context.Context, call paddock.ToolCall, report func(string)) (*paddock.ToolResult, error) {
+// callTool calls a tool in the sandbox, which it creates if necessary. It describes each stage to reportProgress.
+func (w *workspace) callTool(
+	ctx context.Context, call paddock.ToolCall, reportProgress func(string),
+) (*paddock.ToolResult, error) {
 	if err := w.backend.Reach(ctx); err != nil {
 		return nil, err
 	}
-	box, err := w.find(ctx)
-	isNew := absent(err)
-	if isNew {
-		box, err = w.create(ctx, report)
-	} else if err == nil {
-		err = w.checkSettings(ctx, box)
+
+	box, created, err := w.findOrCreate(ctx, reportProgress)
+	if building, ok := errors.AsType[*stillBuildingError](err); ok {
+		return errorResult(building.status + ". The build takes a few minutes, and happens only once. " +
+			"Nothing has been run: tell the user, and make the same call again."), nil
 	}
-	if progress, ok := errors.AsType[stillBuilding](err); ok {
-		return failure(string(progress) + ". That takes a few minutes, once. Nothing has been run: tell the user, and make the same call again."), nil
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
-	report("Running " + call.Name)
+
+	reportProgress("Running " + call.Name)
 	result, err := w.backend.Call(ctx, box.ID, call)
-	if err == nil && isNew {
-		result.Content = append(result.Content, paddock.ToolContent{Type: "text", Text: w.introduce(box)})
+	if err != nil {
+		return nil, err
 	}
-	return result, err
+	if created {
+		result.Content = append(result.Content, paddock.ToolContent{Type: "text", Text: w.newSandboxNotice(box)})
+	}
+	return result, nil
 }
 
-// checkSettings fails if the person gave settings, and the sandbox that already had the name has others.
+func (w *workspace) findOrCreate(
+	ctx context.Context, reportProgress func(string),
+) (box *paddock.SandboxInfo, created bool, err error) {
+	box, err = w.findAndRenew(ctx)
+	if isSandboxNotFound(err) {
+		box, err = w.create(ctx, reportProgress)
+		return box, true, err
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	return box, false, w.checkSettings(ctx, box)
+}
+
+// findAndRenew returns the sandbox, and renews its lifetime if that is due.
+func (w *workspace) findAndRenew(ctx context.Context) (*paddock.SandboxInfo, error) {
+	box, err := w.backend.Find(ctx, w.request.Name)
+	if err != nil {
+		return nil, err
+	}
+	if !w.renewable || box.ExpiresAt == nil {
+		return box, nil
+	}
+
+	elapsed := time.Duration(defaultLifetime) - time.Until(*box.ExpiresAt)
+	if elapsed > renewalInterval {
+		if err := w.backend.SetLifetime(ctx, box.ID, defaultLifetime); err != nil {
+			return nil, err
+		}
+	}
+	return box, nil
+}
+
+// checkSettings fails if the existing sandbox has other settings than those that the user gave with its name.
 func (w *workspace) checkSettings(ctx context.Context, box *paddock.SandboxInfo) error {
-	if w.given == nil || w.checked.Load() {
+	if w.userRequest == nil || w.settingsChecked.Load() {
 		return nil
 	}
-	req := *w.given
+	req := *w.userRequest
 	if req.From == "" {
 		req.Template = cmp.Or(req.Template, box.Template)
 	}
-	// A create compares the settings, and makes nothing while the name is taken.
+
+	// While the name is taken, a create only compares the settings.
 	_, err := w.backend.Create(ctx, req)
 	sameIsolation := req.Isolation == "" || req.Isolation == box.Isolation
 	if hasCode(err, errdefs.Forbidden) && sameIsolation {
-		err = nil // a key that could not make such a sandbox uses the one that it has been given
+		err = nil // a key that may not create such a sandbox can still use the existing sandbox
 	}
-	w.checked.Store(err == nil)
+	w.settingsChecked.Store(err == nil)
 	return err
 }
 
-// introduce also warns a model whose earlier sandbox has gone.
-func (w *workspace) introduce(box *paddock.SandboxInfo) string {
-	text := fmt.Sprintf("[This call began a new sandbox, %s, from the template %s.", box.ID, box.Template)
-	if len(w.request.Allow) > 0 {
-		text += " It may reach: " + strings.Join(w.request.Allow, "; ") + "."
-	} else if len(w.request.Secrets) == 0 && w.request.Git == "" {
-		text += " It has no network."
+// newSandboxNotice describes a new sandbox to the model. It also warns a model whose earlier sandbox has expired.
+func (w *workspace) newSandboxNotice(box *paddock.SandboxInfo) string {
+	notice := fmt.Sprintf("This call began a new sandbox, %s, from the template %s.", box.ID, box.Template)
+	switch {
+	case len(w.request.Allow) > 0:
+		notice += " It can reach: " + strings.Join(w.request.Allow, "; ") + "."
+	case len(w.request.Secrets) == 0 && w.request.Git == "":
+		notice += " It has no network access."
 	}
-	variables := slices.Clone(w.request.Secrets)
-	for i, grant := range variables {
-		variables[i], _, _ = strings.Cut(grant, "=")
+
+	var variables []string
+	for _, grant := range w.request.Secrets {
+		name, _, _ := strings.Cut(grant, "=")
+		variables = append(variables, "$"+name)
 	}
 	if len(variables) > 0 {
-		text += " Its secrets are in: $" + strings.Join(variables, ", $") + "."
+		notice += " Its secrets are in: " + strings.Join(variables, ", ") + "."
 	}
-	return text + "]"
+	return "[" + notice + "]"
 }
 
-// stillBuilding says how far a template is.
-type stillBuilding string
+// stillBuildingError means that a call has stopped waiting for its template's build.
+type stillBuildingError struct{ status string }
 
-func (s stillBuilding) Error() string { return string(s) }
+func (e *stillBuildingError) Error() string { return e.status }
 
-func (w *workspace) create(ctx context.Context, report func(string)) (*paddock.SandboxInfo, error) {
-	report("Starting the sandbox")
-	var watching sync.WaitGroup
-	defer watching.Wait()
+// create creates the sandbox. It returns a *stillBuildingError if the template's build takes too long.
+func (w *workspace) create(ctx context.Context, reportProgress func(string)) (*paddock.SandboxInfo, error) {
+	reportProgress("Starting the sandbox")
+
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watching.Go(func() {
-		for began := time.Now(); w.request.From == ""; {
-			select {
-			case <-time.After(firstProgress / 2):
-			case <-ctx.Done():
-				return
+	if w.request.From == "" {
+		watcher.Go(func() {
+			if err := w.watchBuild(ctx, reportProgress); err != nil {
+				cancel(err)
 			}
-			t, err := w.backend.Template(ctx, w.request.Template)
-			if err != nil || t.State == "ready" {
-				return
-			} else if t.Progress == nil {
-				continue
-			}
-			state := fmt.Sprintf("The template %s is being built, and is %.0f%% done", t.Name, t.Progress.Percent)
-			report(state)
-			if time.Since(began) >= buildPatience {
-				cancel(stillBuilding(state))
-			}
-		}
-	})
+		})
+	}
+
 	box, err := w.backend.Create(ctx, w.request)
 	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	}
 	return box, err
 }
 
-// end deletes a sandbox that nobody has named. The server then deletes the model's forks and snapshots.
-func (w *workspace) end(ctx context.Context) error {
+// watchBuild reports the progress of the template's build, if there is one. Its only error is a *stillBuildingError,
+// because the create that runs alongside reports any other problem.
+func (w *workspace) watchBuild(ctx context.Context, reportProgress func(string)) error {
+	start := time.Now()
+	for {
+		select {
+		case <-time.After(buildPollInterval):
+		case <-ctx.Done():
+			return nil
+		}
+
+		template, err := w.backend.Template(ctx, w.request.Template)
+		if err != nil || template.State == "ready" {
+			return nil //nolint:nilerr // the create reports the error
+		}
+		if template.Progress == nil {
+			continue
+		}
+
+		status := fmt.Sprintf("The template %s is being built, and is %.0f%% done", template.Name, template.Progress.Percent)
+		reportProgress(status)
+		if time.Since(start) >= buildWaitTimeout {
+			return &stillBuildingError{status: status}
+		}
+	}
+}
+
+// close deletes the sandbox if it is temporary. The server then deletes the forks and snapshots that the model made.
+func (w *workspace) close(ctx context.Context) error {
 	if !w.temporary {
 		return nil
 	}
@@ -188,7 +252,7 @@ func (w *workspace) end(ctx context.Context) error {
 	if err == nil {
 		err = w.backend.Delete(ctx, box.ID)
 	}
-	if absent(err) {
+	if isSandboxNotFound(err) {
 		return nil
 	}
 	return err

@@ -13,7 +13,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// slowServer stands in for a real one where that would take minutes or days. Its template is ready after a minute.
+// slowServer is a Backend with at most one sandbox, whose template is being built until the time ready.
 type slowServer struct {
 	Backend
 
@@ -64,21 +64,24 @@ func (*slowServer) Call(context.Context, string, paddock.ToolCall) (*paddock.Too
 	return &paddock.ToolResult{}, nil
 }
 
-func TestALongBuildAndALongSilence(t *testing.T) {
+func TestAConnectionSurvivesALongBuildAndALongSilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backend := &slowServer{ready: time.Now().Add(time.Minute)}
-		near, far := protocol.NewInMemoryTransports()
+		clientEnd, serverEnd := protocol.NewInMemoryTransports()
 		ended := make(chan error)
 		progress := make(chan string, 100)
-		go func() { ended <- serve(t.Context(), newWorkspace(backend, paddock.CreateRequest{}, ""), "1", far) }()
+		space := newWorkspace(backend, paddock.CreateRequest{}, "")
+		go func() { ended <- serveConnection(t.Context(), space, "1", serverEnd) }()
+
 		session, err := protocol.NewClient(&protocol.Implementation{Name: "test"}, &protocol.ClientOptions{
 			ProgressNotificationHandler: func(_ context.Context, req *protocol.ProgressNotificationClientRequest) {
 				progress <- req.Params.Message
 			},
-		}).Connect(t.Context(), near, nil)
+		}).Connect(t.Context(), clientEnd, nil)
 		require.NoError(t, err)
 		call := func() *protocol.CallToolResult {
-			result, err := session.CallTool(t.Context(), &protocol.CallToolParams{Name: "run", Meta: protocol.Meta{"progressToken": 1}})
+			params := &protocol.CallToolParams{Name: "run", Meta: protocol.Meta{"progressToken": 1}}
+			result, err := session.CallTool(t.Context(), params)
 			require.NoError(t, err)
 			return result
 		}
@@ -90,10 +93,10 @@ func TestALongBuildAndALongSilence(t *testing.T) {
 		require.False(t, call().IsError)
 
 		time.Sleep(72 * time.Hour)
-		require.Empty(t, call().Content, "a new sandbox would be introduced")
+		require.Empty(t, call().Content, "a new sandbox would have come with a notice")
 		require.NoError(t, session.Close())
 		require.NoError(t, <-ended)
 		_, err = backend.Find(t.Context(), "")
-		require.True(t, absent(err))
+		require.True(t, isSandboxNotFound(err))
 	})
 }
