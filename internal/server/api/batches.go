@@ -14,102 +14,180 @@ import (
 
 const batchPath = "/v1/batches/{batch}"
 
-type (
-	// InBatch is the path of a call about one batch.
-	InBatch struct {
-		Batch string `path:"batch" doc:"An ID or name"`
-	}
-	startBatchInput struct{ Body paddock.BatchRequest }
-	resultsInput    struct {
-		InBatch
-		Paging
-	}
-	listBatchesInput struct {
-		Paging
-		Ordering
-	}
-	followBatchInput struct {
-		InBatch
-		InLog
-	}
-	compareInput struct {
-		InBatch
-
-		Other string `path:"other" doc:"The later one's ID or name"`
-	}
-)
-
-func (s *server) batchRoutes() {
-	start := operation("POST /v1/batches", "start-batch", "Start a batch of tasks, which runs in the server")
-	start.DefaultStatus = http.StatusCreated
-	handle(s, start, func(ctx context.Context, in *startBatchInput) (*reply[paddock.Batch], error) {
-		return answer(batchInfo)(s.Batches.Start(ctx, caller(ctx), &in.Body))
-	})
-	handle(s, operation("GET /v1/batches", "list-batches", "List batches"),
-		func(ctx context.Context, in *listBatchesInput) (*reply[paddock.Page[paddock.Batch]], error) {
-			return pageOf(in.Paging,
-				func(page database.Page) ([]*batches.Batch, error) {
-					return s.Batches.List(ctx, caller(ctx), in.backward(), page)
-				},
-				func(b *batches.Batch) (time.Time, string) { return b.CreatedAt, b.ID },
-				batchInfo)
-		})
-	handle(s, operation("GET "+batchPath, "get-batch", "Show a batch"),
-		func(ctx context.Context, in *InBatch) (*reply[paddock.Batch], error) {
-			return answer(batchInfo)(s.Batches.Get(ctx, caller(ctx), in.Batch))
-		})
-	handle(s, operation("GET "+batchPath+"/results", "list-batch-results", "List a batch's results so far"), s.batchResults)
-	handleStream(s, logOperation[paddock.TaskResult, paddock.Batch](s, batchPath, "follow-batch", "Follow a batch's results from any one on"), eventsType,
-		func(w http.ResponseWriter, r *http.Request, in *followBatchInput) error {
-			batch, err := s.Batches.Get(r.Context(), caller(r.Context()), in.Batch)
-			if err != nil {
-				return err
-			}
-			return serveLog(w, r, in.InLog, s.Batches.Jobs, batch, taskResultInfo, batchInfo)
-		})
-	handle(s, operation("GET "+batchPath+"/compare/{other}", "compare-batches", "Compare two batches, task by task"),
-		func(ctx context.Context, in *compareInput) (*reply[paddock.Comparison], error) {
-			return answer(comparison)(s.Batches.Compare(ctx, caller(ctx), in.Batch, in.Other))
-		})
-	handle(s, operation("POST "+batchPath+"/cancel", "cancel-batch", "Stop a batch, and wait until it has ended"),
-		func(ctx context.Context, in *InBatch) (*reply[paddock.Batch], error) {
-			return answer(batchInfo)(s.Batches.Cancel(ctx, caller(ctx), in.Batch))
-		})
-	handle(s, operation("DELETE "+batchPath, "delete-batch", "Delete a batch that has ended, with its results and its own volume"),
-		func(ctx context.Context, in *InBatch) (*struct{}, error) {
-			return nil, s.Batches.Delete(ctx, caller(ctx), in.Batch)
-		})
+// BatchRef names a batch in the path.
+type BatchRef struct {
+	Batch string `path:"batch" doc:"The batch's ID or name"`
 }
 
-func (s *server) batchResults(ctx context.Context, in *resultsInput) (*reply[paddock.Page[paddock.TaskResult]], error) {
+func (s *server) addBatchRoutes() {
+	handle(s, s.startBatch,
+		newRoute("POST /v1/batches", "start-batch", "Start a batch of tasks that runs on the server").
+			withStatus(http.StatusCreated))
+	handle(s, s.listBatches,
+		newRoute("GET /v1/batches", "list-batches", "List batches"))
+	handle(s, s.getBatch,
+		newRoute("GET "+batchPath, "get-batch", "Get a batch"))
+	handle(s, s.listBatchResults,
+		newRoute("GET "+batchPath+"/results", "list-batch-results", "List a batch's results so far"))
+	handleRaw(s, s.followBatch, eventsType,
+		newJobLogRoute[paddock.TaskResult, paddock.Batch](s, batchPath, "follow-batch", "Follow a batch's results"))
+	handle(s, s.compareBatches,
+		newRoute("GET "+batchPath+"/compare/{other}", "compare-batches", "Compare two batches, task by task"))
+	handle(s, s.cancelBatch,
+		newRoute("POST "+batchPath+"/cancel", "cancel-batch", "Cancel a batch, and wait for it to end"))
+	handle(s, s.deleteBatch,
+		newRoute("DELETE "+batchPath, "delete-batch", "Delete a finished batch, its results and any volume that it owns"))
+}
+
+type startBatchInput struct{ Body paddock.BatchRequest }
+
+func (s *server) startBatch(ctx context.Context, in *startBatchInput) (*response[paddock.Batch], error) {
+	batch, err := s.Batches.Start(ctx, caller(ctx), &in.Body)
+	return respond(batchInfo, batch, err)
+}
+
+type listBatchesInput struct {
+	Paging
+	Ordering
+}
+
+func (s *server) listBatches(ctx context.Context, in *listBatchesInput) (*pageResponse[paddock.Batch], error) {
+	fetch := func(page database.Page) ([]*batches.Batch, error) {
+		return s.Batches.List(ctx, caller(ctx), in.newestFirst(), page)
+	}
+	sortKey := func(batch *batches.Batch) (time.Time, string) { return batch.CreatedAt, batch.ID }
+	return respondPage(in.Paging, fetch, sortKey, batchInfo)
+}
+
+func (s *server) getBatch(ctx context.Context, in *BatchRef) (*response[paddock.Batch], error) {
+	batch, err := s.Batches.Get(ctx, caller(ctx), in.Batch)
+	return respond(batchInfo, batch, err)
+}
+
+type listBatchResultsInput struct {
+	BatchRef
+	Paging
+}
+
+func (s *server) listBatchResults(
+	ctx context.Context, in *listBatchResultsInput,
+) (*pageResponse[paddock.TaskResult], error) {
 	after, err := strconv.ParseInt(cmp.Or(in.Cursor, "0"), 10, 64)
 	if err != nil {
-		return nil, errCursor()
+		return nil, errBadCursor()
 	}
 	results, more, err := s.Batches.Results(ctx, caller(ctx), in.Batch, after, in.Limit)
-	page := paddock.Page[paddock.TaskResult]{Items: each(results, taskResultInfo)}
+	if err != nil {
+		return nil, err
+	}
+
+	page := paddock.Page[paddock.TaskResult]{Items: convertAll(results, taskResultInfo)}
 	if more {
 		page.NextCursor = strconv.FormatInt(results[len(results)-1].Number, 10)
 	}
-	return &reply[paddock.Page[paddock.TaskResult]]{page}, err
+	return respondWith(page, nil)
 }
 
-func batchInfo(b *batches.Batch) paddock.Batch {
-	p := &b.Progress
+type followBatchInput struct {
+	BatchRef
+	LogPosition
+}
+
+func (s *server) followBatch(w http.ResponseWriter, r *http.Request, in *followBatchInput) error {
+	ctx := r.Context()
+	batch, err := s.Batches.Get(ctx, caller(ctx), in.Batch)
+	if err != nil {
+		return err
+	}
+	return serveJobLog(w, r, in.LogPosition, s.Batches.Jobs, batch, taskResultInfo, batchInfo)
+}
+
+type compareBatchesInput struct {
+	BatchRef
+
+	Other string `path:"other" doc:"The ID or name of the later batch"`
+}
+
+func (s *server) compareBatches(ctx context.Context, in *compareBatchesInput) (*response[paddock.Comparison], error) {
+	comparison, err := s.Batches.Compare(ctx, caller(ctx), in.Batch, in.Other)
+	return respond(comparisonInfo, comparison, err)
+}
+
+func (s *server) cancelBatch(ctx context.Context, in *BatchRef) (*response[paddock.Batch], error) {
+	batch, err := s.Batches.Cancel(ctx, caller(ctx), in.Batch)
+	return respond(batchInfo, batch, err)
+}
+
+func (s *server) deleteBatch(ctx context.Context, in *BatchRef) (*none, error) {
+	return nil, s.Batches.Delete(ctx, caller(ctx), in.Batch)
+}
+
+func batchInfo(batch *batches.Batch) paddock.Batch {
+	progress := &batch.Progress
 	return paddock.Batch{
-		ID: b.ID, Name: b.Name, State: cmp.Or(p.State, paddock.BatchRunning), Tasks: p.Tasks, Repeat: p.Repeat, Concurrency: p.Concurrency,
-		Total: p.Total(), Done: int(b.Entries), Running: len(p.Runs), Counts: p.Counts, Score: p.Score(), Tokens: paddock.Tokens(p.Used.Tokens), Cost: p.Used.Cost,
-		Budget: p.Budget, MaxTokens: p.MaxTokens, Waiting: p.Waiting, Volume: p.Volume, CreatedAt: b.CreatedAt, EndedAt: optionalTime(b.EndedAt),
+		ID:          batch.ID,
+		Name:        batch.Name,
+		State:       cmp.Or(progress.State, paddock.BatchRunning),
+		Tasks:       progress.Tasks,
+		Repeat:      progress.Repeat,
+		Concurrency: progress.Concurrency,
+		Total:       progress.Total(),
+		Done:        int(batch.Entries),
+		Running:     len(progress.Runs),
+		Counts:      progress.Counts,
+		Score:       progress.Score(),
+		Tokens:      paddock.Tokens(progress.Used.Tokens),
+		Cost:        progress.Used.Cost,
+		Budget:      progress.Budget,
+		MaxTokens:   progress.MaxTokens,
+		Waiting:     progress.Waiting,
+		Volume:      progress.Volume,
+		CreatedAt:   batch.CreatedAt,
+		EndedAt:     optionalTime(batch.EndedAt),
 	}
 }
 
-func comparison(c *batches.Comparison) paddock.Comparison {
+func comparisonInfo(comparison *batches.Comparison) paddock.Comparison {
 	counts := map[string]int{}
-	for _, task := range c.Tasks {
+	for _, task := range comparison.Tasks {
 		counts[task.Change]++
 	}
 	return paddock.Comparison{
-		Before: batchInfo(c.Before), After: batchInfo(c.After), Tasks: each(c.Tasks, taskComparisonInfo),
-		Better: counts[batches.Better], Worse: counts[batches.Worse], Same: counts[batches.Same], Unpaired: counts[batches.Unpaired],
+		Before:   batchInfo(comparison.Before),
+		After:    batchInfo(comparison.After),
+		Tasks:    convertAll(comparison.Tasks, taskComparisonInfo),
+		Better:   counts[batches.Better],
+		Worse:    counts[batches.Worse],
+		Same:     counts[batches.Same],
+		Unpaired: counts[batches.Unpaired],
 	}
+}
+
+func taskResultInfo(result batches.Result) paddock.TaskResult {
+	return paddock.TaskResult{
+		Number:      result.Number,
+		ID:          result.ID,
+		Repeat:      result.Repeat,
+		Status:      result.Status,
+		Score:       result.Score,
+		Error:       result.Error,
+		ExitCode:    result.ExitCode,
+		Stdout:      result.Stdout,
+		Stderr:      result.Stderr,
+		Reply:       result.Reply,
+		CheckOutput: result.CheckOutput,
+		Truncated:   result.Truncated,
+		Outputs:     result.Outputs,
+		Missing:     result.Missing,
+		Sandbox:     result.Sandbox,
+		Turn:        result.Turn,
+		Attempts:    result.Attempts,
+		Duration:    paddock.Duration(result.Duration),
+		Tokens:      paddock.Tokens(result.Tokens),
+		Cost:        result.Cost,
+	}
+}
+
+func taskComparisonInfo(task batches.TaskComparison) paddock.TaskComparison {
+	return paddock.TaskComparison{ID: task.ID, Before: task.Before, After: task.After, Change: task.Change}
 }

@@ -3,14 +3,10 @@ package api
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"net/http"
 	"time"
-	"unicode/utf8"
 
-	"github.com/danielgtaylor/huma/v2"
 	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
@@ -20,106 +16,133 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-const commandPath = "/v1/sandboxes/{sandbox}/commands/{command}"
+const commandPath = sandboxPath + "/commands/{command}"
 
-// InCommand is the path of a call about one command.
-type InCommand struct {
-	InSandbox
+// CommandRef names a command in the path.
+type CommandRef struct {
+	SandboxRef
 
-	Command string `path:"command" maxLength:"64" pattern:"^[ -~]*$"`
+	Command string `path:"command" maxLength:"64" pattern:"^[ -~]*$" doc:"The command's ID"`
 }
 
-type (
-	startInput struct {
-		InSandbox
-
-		Body paddock.CommandRequest
-	}
-	resultInput struct {
-		InCommand
-
-		Wait      bool   `query:"wait" doc:"Reply when the command has ended"`
-		MaxOutput string `query:"max_output" default:"1MiB" doc:"How much of each stream the reply holds"`
-		Encoding  string `query:"encoding" enum:"text,base64" default:"text"`
-	}
-	signalInput struct {
-		InCommand
-
-		Body *paddock.SignalRequest
-	}
-	resizeInput struct {
-		InCommand
-
-		Body paddock.TerminalSize
-	}
-	stdinInput struct {
-		InCommand
-
-		Offset offset `query:"offset" doc:"Where the body belongs in the input. With it, a write can safely be repeated."`
-		Close  bool   `query:"close" doc:"End the input after the body"`
-	}
-)
-
-func (s *server) commandRoutes() {
-	handle(s, operation("POST /v1/sandboxes/{sandbox}/commands", "run-command", "Run a command"), s.startCommand)
-	handle(s, operation("GET /v1/sandboxes/{sandbox}/commands", "list-commands", "List the running and recent commands, without their output"),
-		func(ctx context.Context, in *InSandbox) (*reply[paddock.Page[paddock.CommandInfo]], error) {
-			return answer(wholeList(commandInfo))(s.Commands.List(ctx, in.target(ctx)))
-		})
-	handle(s, operation("GET "+commandPath, "get-command", "Show a command, or wait for its result"), s.getCommand)
-	handle(s, operation("POST "+commandPath+"/signal", "signal-command", "Signal or kill a command's whole tree"),
-		func(ctx context.Context, in *signalInput) (*reply[paddock.CommandInfo], error) {
-			req := body(in.Body)
-			return answer(commandInfo)(s.Commands.Signal(ctx, in.target(ctx),
-				&guestpb.SignalRequest{Id: in.Command, Signal: cmp.Or(req.Signal, "KILL"), LeaderOnly: req.LeaderOnly}))
-		})
-	handle(s, operation("POST "+commandPath+"/resize", "resize-terminal", "Resize a command's terminal"),
-		func(ctx context.Context, in *resizeInput) (*struct{}, error) {
-			return nil, s.Commands.Resize(ctx, in.target(ctx), &guestpb.ResizeRequest{Id: in.Command, Size: terminalSize(&in.Body)})
-		})
-	stdin := operation("PUT "+commandPath+"/stdin", "write-stdin", "Write to a command's stdin or terminal")
-	stdin.RequestBody = bytesBody(bytesType)
-	stdin.DefaultStatus = http.StatusNoContent
-	stdin.Responses = map[string]*huma.Response{"204": {Description: "The command's pipe has taken it all"}}
-	handleStream(s, stdin, bytesType, s.writeStdin)
+func (s *server) addCommandRoutes() {
+	handle(s, s.runCommand,
+		newRoute("POST "+sandboxPath+"/commands", "run-command", "Run a command"))
+	handle(s, s.listCommands,
+		newRoute("GET "+sandboxPath+"/commands", "list-commands",
+			"List the running and recent commands, without their output"))
+	handle(s, s.getCommand,
+		newRoute("GET "+commandPath, "get-command", "Get a command, or wait for its result"))
+	handle(s, s.signalCommand,
+		newRoute("POST "+commandPath+"/signal", "signal-command", "Send a signal to a command and its descendants"))
+	handle(s, s.resizeTerminal,
+		newRoute("POST "+commandPath+"/resize", "resize-terminal", "Resize a command's terminal"))
+	handleRaw(s, s.writeStdin, bytesType,
+		newRoute("PUT "+commandPath+"/stdin", "write-stdin", "Write to a command's standard input or terminal").
+			withRawBody(bytesType).
+			withEmptyResponse(http.StatusNoContent, "All the data has been written to the command's input"))
 }
 
-func (s *server) startCommand(ctx context.Context, in *startInput) (*reply[paddock.CommandInfo], error) {
-	req := in.Body
-	if req.Stdin != "" && len(req.StdinBytes) > 0 {
-		return nil, errdefs.New(errdefs.Invalid, "the command has both stdin and stdin_base64").WithHint("give one of them")
+func (s *server) runCommand(
+	ctx context.Context, in *sandboxInput[paddock.CommandRequest],
+) (*response[paddock.CommandInfo], error) {
+	body := in.Body
+	if body.Stdin != "" && len(body.StdinBytes) > 0 {
+		return nil, errdefs.New(errdefs.Invalid, "the command has both stdin and stdin_base64").WithHint("set only one")
 	}
-	wait := !req.Background && !req.StdinOpen && req.Terminal == nil
-	if req.Wait != nil {
-		wait = *req.Wait
+	wait := !body.Background && !body.StdinOpen && body.Terminal == nil
+	if body.Wait != nil {
+		wait = *body.Wait
 	}
 	maxOutput := int64(commands.DefaultOutput)
-	if req.MaxOutput != nil {
-		maxOutput = int64(*req.MaxOutput)
+	if body.MaxOutput != nil {
+		maxOutput = int64(*body.MaxOutput)
 	}
-	return answer(commandResult(req.Encoding))(s.Commands.Start(ctx, in.target(ctx), &guestpb.StartRequest{
-		Argv: req.Argv, Script: req.Script, User: req.User, Cwd: req.Cwd, Env: req.Env,
-		Stdin: append(req.StdinBytes, req.Stdin...), StdinOpen: req.StdinOpen,
-		Timeout: durationpb.New(time.Duration(req.Timeout)), Terminal: terminalSize(req.Terminal), Background: req.Background,
-	}, wait, maxOutput))
+
+	req := &guestpb.StartRequest{
+		Argv:       body.Argv,
+		Script:     body.Script,
+		User:       body.User,
+		Cwd:        body.Cwd,
+		Env:        body.Env,
+		Stdin:      append(body.StdinBytes, body.Stdin...), // at most one of the two is set
+		StdinOpen:  body.StdinOpen,
+		Timeout:    durationpb.New(time.Duration(body.Timeout)),
+		Terminal:   terminalSize(body.Terminal),
+		Background: body.Background,
+	}
+	result, err := s.Commands.Start(ctx, in.target(ctx), req, wait, maxOutput)
+	if err != nil {
+		return nil, err
+	}
+	return respondWith(commandWithOutput(result, body.Encoding), nil)
 }
 
-func (s *server) getCommand(ctx context.Context, in *resultInput) (*reply[paddock.CommandInfo], error) {
+func (s *server) listCommands(ctx context.Context, in *SandboxRef) (*pageResponse[paddock.CommandInfo], error) {
+	list, err := s.Commands.List(ctx, in.target(ctx))
+	return respondList(commandInfo, list, err)
+}
+
+type getCommandInput struct {
+	CommandRef
+
+	Wait      bool   `query:"wait" doc:"Waits for the command to end before responding"`
+	MaxOutput string `query:"max_output" default:"1MiB" doc:"The most output that the response includes from each stream"`
+	Encoding  string `query:"encoding" enum:"text,base64" default:"text" doc:"How stdout and stderr are encoded"`
+}
+
+func (s *server) getCommand(ctx context.Context, in *getCommandInput) (*response[paddock.CommandInfo], error) {
 	maxOutput, err := paddock.ParseSize(in.MaxOutput)
 	if err != nil {
 		return nil, errdefs.New(errdefs.Invalid, "max_output: %v", err)
 	}
-	return answer(commandResult(in.Encoding))(s.Commands.Result(ctx, in.target(ctx),
-		&guestpb.ResultRequest{Id: in.Command, Wait: in.Wait, MaxOutput: int64(maxOutput)}))
+	req := &guestpb.ResultRequest{Id: in.Command, Wait: in.Wait, MaxOutput: int64(maxOutput)}
+	result, err := s.Commands.Result(ctx, in.target(ctx), req)
+	if err != nil {
+		return nil, err
+	}
+	return respondWith(commandWithOutput(result, in.Encoding), nil)
 }
 
-func (s *server) writeStdin(w http.ResponseWriter, r *http.Request, in *stdinInput) error {
+type signalCommandInput struct {
+	CommandRef
+
+	Body *paddock.SignalRequest
+}
+
+func (s *server) signalCommand(ctx context.Context, in *signalCommandInput) (*response[paddock.CommandInfo], error) {
+	body := valueOrZero(in.Body)
+	req := &guestpb.SignalRequest{Id: in.Command, Signal: cmp.Or(body.Signal, "KILL"), LeaderOnly: body.LeaderOnly}
+	command, err := s.Commands.Signal(ctx, in.target(ctx), req)
+	return respond(commandInfo, command, err)
+}
+
+type resizeTerminalInput struct {
+	CommandRef
+
+	Body paddock.TerminalSize
+}
+
+func (s *server) resizeTerminal(ctx context.Context, in *resizeTerminalInput) (*none, error) {
+	req := &guestpb.ResizeRequest{Id: in.Command, Size: terminalSize(&in.Body)}
+	return nil, s.Commands.Resize(ctx, in.target(ctx), req)
+}
+
+type writeStdinInput struct {
+	CommandRef
+
+	Offset optionalOffset `query:"offset" doc:"The position of this data in the command's input. Setting it makes the write safe to retry."`
+	Close  bool           `query:"close" doc:"Closes the command's input after this data"`
+}
+
+func (s *server) writeStdin(w http.ResponseWriter, r *http.Request, in *writeStdinInput) error {
+	ctx := r.Context()
 	data, err := middleware.ReadBody(w, r, commands.MaxInput)
 	if err != nil {
 		return err
 	}
 	req := &guestpb.InputRequest{Id: in.Command, Data: data, Offset: in.Offset.value, Close: in.Close}
-	if err := s.Commands.Input(r.Context(), in.target(r.Context()), req); err != nil {
+	if err := s.Commands.Input(ctx, in.target(ctx), req); err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)
@@ -133,23 +156,29 @@ func terminalSize(size *paddock.TerminalSize) *guestpb.TerminalSize {
 	return &guestpb.TerminalSize{Cols: uint32(size.Cols), Rows: uint32(size.Rows)}
 }
 
-// guestTime keeps a time from a guest within what JSON can say.
-func guestTime(t *timestamppb.Timestamp) time.Time {
-	if !t.IsValid() {
-		return time.Unix(0, 0).UTC()
-	}
-	return t.AsTime()
-}
-
-func commandInfo(c *guestpb.Command) paddock.CommandInfo {
+// commandInfo converts a command, without its output.
+func commandInfo(command *guestpb.Command) paddock.CommandInfo {
 	info := paddock.CommandInfo{
-		ID: rpc.Sanitize(c.GetId()), State: "running", PID: int(c.GetPid()), Argv: c.GetArgv(), Script: c.GetScript(),
-		User: c.GetUser(), Cwd: c.GetCwd(), Background: c.GetBackground(), Terminal: c.GetTerminal(), StartedAt: guestTime(c.GetStartedAt()),
-		StdoutBytes: c.GetStdout().GetEnd(), StderrBytes: c.GetStderr().GetEnd(),
-		StdoutStart: c.GetStdout().GetStart(), StderrStart: c.GetStderr().GetStart(), StdinBytes: c.GetStdinBytes(),
+		ID:          rpc.Sanitize(command.GetId()),
+		State:       "running",
+		PID:         int(command.GetPid()),
+		Argv:        command.GetArgv(),
+		Script:      command.GetScript(),
+		User:        command.GetUser(),
+		Cwd:         command.GetCwd(),
+		Background:  command.GetBackground(),
+		Terminal:    command.GetTerminal(),
+		StartedAt:   guestTime(command.GetStartedAt()),
+		StdoutBytes: command.GetStdout().GetEnd(),
+		StderrBytes: command.GetStderr().GetEnd(),
+		StdoutStart: command.GetStdout().GetStart(),
+		StderrStart: command.GetStderr().GetStart(),
+		StdinBytes:  command.GetStdinBytes(),
 	}
+	// No output is included, so any output at all counts as truncated.
 	info.Truncated = info.StdoutBytes > 0 || info.StderrBytes > 0
-	if exit := c.GetExit(); exit != nil {
+
+	if exit := command.GetExit(); exit != nil {
 		info.State = "ended"
 		info.EndedAt = new(guestTime(exit.GetAt()))
 		info.ExitCode = new(int(exit.GetCode() & 0xff))
@@ -161,33 +190,15 @@ func commandInfo(c *guestpb.Command) paddock.CommandInfo {
 	return info
 }
 
-func commandResult(encoding string) func(*guestpb.ResultResponse) paddock.CommandInfo {
-	return func(result *guestpb.ResultResponse) paddock.CommandInfo {
-		info := commandInfo(result.GetCommand())
-		stdout := result.GetStdout()
-		stderr := result.GetStderr()
-		moreStdout := int64(len(stdout)) < info.StdoutBytes
-		moreStderr := int64(len(stderr)) < info.StderrBytes
-		info.Stdout, _ = encode(encoding, stdout, moreStdout || info.ExitCode == nil)
-		info.Stderr, _ = encode(encoding, stderr, moreStderr || info.ExitCode == nil)
-		info.Truncated = moreStdout || moreStderr
-		return info
-	}
-}
+func commandWithOutput(result *guestpb.ResultResponse, encoding string) paddock.CommandInfo {
+	info := commandInfo(result.GetCommand())
+	stdoutTruncated := int64(len(result.GetStdout())) < info.StdoutBytes
+	stderrTruncated := int64(len(result.GetStderr())) < info.StderrBytes
+	info.Truncated = stdoutTruncated || stderrTruncated
 
-// encode is the only place where output becomes text. If more is to follow, a
-// character that data ends in the middle of is held back, and not replaced.
-func encode(encoding string, data []byte, more bool) (text string, held []byte) {
-	if encoding == "base64" {
-		return base64.StdEncoding.EncodeToString(data), nil
-	}
-	for start := max(len(data)-utf8.UTFMax+1, 0); more && start < len(data); start++ {
-		if utf8.RuneStart(data[start]) && !utf8.FullRune(data[start:]) {
-			data, held = data[:start], data[start:]
-		}
-	}
-	if utf8.Valid(data) {
-		return string(data), held
-	}
-	return string([]rune(string(data))), held // one U+FFFD for each bad byte
+	// A character that was cut in half is dropped rather than shown as invalid.
+	running := info.ExitCode == nil
+	info.Stdout, _ = encodeOutput(encoding, result.GetStdout(), stdoutTruncated || running)
+	info.Stderr, _ = encodeOutput(encoding, result.GetStderr(), stderrTruncated || running)
+	return info
 }

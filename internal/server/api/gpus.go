@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/control/jobs"
 	"github.com/paddock-run/paddock/internal/control/jobs/gpus"
 	"github.com/paddock-run/paddock/internal/storage/database"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -12,67 +13,111 @@ import (
 
 const leasePath = "/v1/gpu-leases/{lease}"
 
-type (
-	// InLease is the path of a call about one lease.
-	InLease struct {
-		Lease string `path:"lease" doc:"Its ID"`
-	}
-	leaseInput struct {
-		InSandbox
-
-		Body paddock.GPURequest
-	}
-	followLeaseInput struct {
-		InLease
-		InLog
-	}
-)
-
-func (s *server) gpuRoutes() {
-	lease := operation("POST "+sandboxPath+"/gpu-leases", "lease-gpu", "Queue a command for a GPU")
-	lease.DefaultStatus = http.StatusCreated
-	lease.Description = "It runs in a sibling that has the sandbox's files, rules and secrets, and none of its memory or processes."
-	handle(s, lease, func(ctx context.Context, in *leaseInput) (*reply[paddock.GPULease], error) {
-		return answer(leaseInfo)(s.GPUs.Request(ctx, in.target(ctx), gpuRequestOf(in.Body)))
-	})
-	handle(s, operation("GET /v1/gpu-leases", "list-gpu-leases", "List GPU leases, oldest first"),
-		func(ctx context.Context, in *Paging) (*reply[paddock.Page[paddock.GPULease]], error) {
-			return pageOf(*in,
-				func(page database.Page) ([]*gpus.Lease, error) { return s.GPUs.List(ctx, caller(ctx), page) },
-				func(l *gpus.Lease) (time.Time, string) { return l.CreatedAt, l.ID },
-				leaseInfo)
-		})
-	handle(s, operation("GET "+leasePath, "get-gpu-lease", "Show a GPU lease"),
-		func(ctx context.Context, in *InLease) (*reply[paddock.GPULease], error) {
-			return answer(leaseInfo)(s.GPUs.Get(ctx, caller(ctx), in.Lease))
-		})
-	handleStream(s, logOperation[paddock.LeaseOutput, paddock.GPULease](s, leasePath, "follow-gpu-lease", "Follow the output of a GPU lease from any part on"), eventsType,
-		func(w http.ResponseWriter, r *http.Request, in *followLeaseInput) error {
-			lease, err := s.GPUs.Get(r.Context(), caller(r.Context()), in.Lease)
-			if err != nil {
-				return err
-			}
-			return serveLog(w, r, in.InLog, s.GPUs.Jobs, lease, leaseOutputInfo, leaseInfo)
-		})
-	handle(s, operation("POST "+leasePath+"/cancel", "cancel-gpu-lease", "Stop a GPU lease, and wait until its device is free"),
-		func(ctx context.Context, in *InLease) (*reply[paddock.GPULease], error) {
-			return answer(leaseInfo)(s.GPUs.Cancel(ctx, caller(ctx), in.Lease))
-		})
+// LeaseRef names a GPU lease in the path.
+type LeaseRef struct {
+	Lease string `path:"lease" doc:"The GPU lease's ID"`
 }
 
-func leaseInfo(l *gpus.Lease) paddock.GPULease {
-	p := &l.Progress
+func (s *server) addGPURoutes() {
+	handle(s, s.leaseGPU,
+		newRoute("POST "+sandboxPath+"/gpu-leases", "lease-gpu", "Queue a command for a GPU").
+			withStatus(http.StatusCreated).
+			withDescription("The command runs in a sibling sandbox, which has this sandbox's files, network rules and "+
+				"secrets, but not its memory or processes."))
+	handle(s, s.listLeases,
+		newRoute("GET /v1/gpu-leases", "list-gpu-leases", "List GPU leases, oldest first"))
+	handle(s, s.getLease,
+		newRoute("GET "+leasePath, "get-gpu-lease", "Get a GPU lease"))
+	handleRaw(s, s.followLease, eventsType,
+		newJobLogRoute[paddock.LeaseOutput, paddock.GPULease](s, leasePath, "follow-gpu-lease",
+			"Follow the output of a GPU lease"))
+	handle(s, s.cancelLease,
+		newRoute("POST "+leasePath+"/cancel", "cancel-gpu-lease", "Cancel a GPU lease, and wait until its GPU is free"))
+}
+
+func (s *server) leaseGPU(
+	ctx context.Context, in *sandboxInput[paddock.GPURequest],
+) (*response[paddock.GPULease], error) {
+	lease, err := s.GPUs.Request(ctx, in.target(ctx), gpuRequestOf(in.Body))
+	return respond(leaseInfo, lease, err)
+}
+
+func (s *server) listLeases(ctx context.Context, in *Paging) (*pageResponse[paddock.GPULease], error) {
+	fetch := func(page database.Page) ([]*gpus.Lease, error) { return s.GPUs.List(ctx, caller(ctx), page) }
+	sortKey := func(lease *gpus.Lease) (time.Time, string) { return lease.CreatedAt, lease.ID }
+	return respondPage(*in, fetch, sortKey, leaseInfo)
+}
+
+func (s *server) getLease(ctx context.Context, in *LeaseRef) (*response[paddock.GPULease], error) {
+	lease, err := s.GPUs.Get(ctx, caller(ctx), in.Lease)
+	return respond(leaseInfo, lease, err)
+}
+
+type followLeaseInput struct {
+	LeaseRef
+	LogPosition
+}
+
+func (s *server) followLease(w http.ResponseWriter, r *http.Request, in *followLeaseInput) error {
+	ctx := r.Context()
+	lease, err := s.GPUs.Get(ctx, caller(ctx), in.Lease)
+	if err != nil {
+		return err
+	}
+	return serveJobLog(w, r, in.LogPosition, s.GPUs.Jobs, lease, leaseOutputInfo, leaseInfo)
+}
+
+func (s *server) cancelLease(ctx context.Context, in *LeaseRef) (*response[paddock.GPULease], error) {
+	lease, err := s.GPUs.Cancel(ctx, caller(ctx), in.Lease)
+	return respond(leaseInfo, lease, err)
+}
+
+func leaseInfo(lease *gpus.Lease) paddock.GPULease {
+	progress := &lease.Progress
 	info := paddock.GPULease{
-		ID: l.ID, Sandbox: l.Sandbox, State: paddock.LeaseQueued, Device: p.Device, Command: p.Command, ExitCode: p.ExitCode, Error: p.Error,
-		Missing: append([]string{}, p.Missing...), Kept: p.Kept, MaxTime: paddock.Duration(p.MaxTime), MaxSpend: p.MaxSpend, Seconds: p.Used.GPU, Cost: p.Used.Cost,
-		Events: l.Entries, CreatedAt: l.CreatedAt, StartedAt: optionalTime(p.StartedAt), EndedAt: optionalTime(l.EndedAt),
+		ID:        lease.ID,
+		Sandbox:   lease.Sandbox,
+		State:     paddock.LeaseQueued,
+		Device:    progress.Device,
+		Command:   progress.Command,
+		ExitCode:  progress.ExitCode,
+		Error:     progress.Error,
+		Missing:   nonNil(progress.Missing),
+		Kept:      progress.Kept,
+		MaxTime:   paddock.Duration(progress.MaxTime),
+		MaxSpend:  progress.MaxSpend,
+		Seconds:   progress.Used.GPU,
+		Cost:      progress.Used.Cost,
+		Events:    lease.Entries,
+		CreatedAt: lease.CreatedAt,
+		StartedAt: optionalTime(progress.StartedAt),
+		EndedAt:   optionalTime(lease.EndedAt),
 	}
-	if p.Device != "" {
+	if progress.Device != "" {
 		info.State = paddock.LeaseRunning
-		info.Sibling = gpus.SiblingID(l)
+		info.Sibling = gpus.SiblingID(lease)
 	}
-	if l.Ended() {
-		info.State = p.Outcome
+	if lease.Ended() {
+		info.State = progress.Outcome
 	}
 	return info
+}
+
+func gpuRequestOf(req paddock.GPURequest) *gpus.Request {
+	return &gpus.Request{
+		Argv:     req.Argv,
+		Script:   req.Script,
+		User:     req.User,
+		Cwd:      req.Cwd,
+		Env:      req.Env,
+		Outputs:  req.Outputs,
+		Memory:   int64(req.Memory),
+		CPUs:     req.CPUs,
+		MaxTime:  jobs.Seconds(req.MaxTime),
+		MaxSpend: req.MaxSpend,
+	}
+}
+
+func leaseOutputInfo(output gpus.Output) paddock.LeaseOutput {
+	return paddock.LeaseOutput{Number: output.Number, Stream: output.Stream, Data: output.Data}
 }

@@ -5,57 +5,92 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/paddock-run/paddock/internal/control/auth"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/server/middleware"
 )
 
-const idempotencyHeader = middleware.IdempotencyHeader
-
+// caller returns the API key of the current request.
 func caller(ctx context.Context) *apikey.Key { return middleware.Caller(ctx) }
 
-// guard stands before every route, so that none can forget to authenticate.
+// guard wraps all the routes at once, so that no route can forget to authenticate its caller.
 func (s *server) guard(mux *http.ServeMux) http.Handler {
-	guard := &middleware.Guard{Access: s.Access, Ledger: s.Ledger, Log: s.Log, Refuse: writeProblem, TakesJSON: s.takesJSON}
+	guard := &middleware.Guard{
+		Access:    s.Access,
+		Ledger:    s.Ledger,
+		Log:       s.Log,
+		Refuse:    writeProblem,
+		TakesJSON: s.putTakesJSON,
+	}
 	return middleware.ForBrowsers(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, pattern := mux.Handler(r)
-		routes := http.Handler(mux)
+		var next http.Handler = mux
 		if pattern == "" {
-			routes = http.HandlerFunc(noRoute)
+			next = http.HandlerFunc(serveNoRoute)
 		}
-		switch {
-		case strings.HasPrefix(r.URL.Path, "/v1/") || r.URL.Path == "/mcp":
-			if key, err := s.identify(r, pattern); err != nil {
-				guard.Reject(w, r, pattern, err)
-			} else {
-				guard.ServeKey(w, r, key, pattern, routes)
+
+		if !needsKey(r.URL.Path) {
+			// A path such as //v1/keys looks public, but the mux matches it to a protected route once it is cleaned.
+			if strings.Contains(pattern, "/v1/") || strings.HasSuffix(pattern, "/mcp") {
+				next = http.HandlerFunc(serveNoRoute)
 			}
-		case strings.Contains(pattern, "/v1/") || strings.HasSuffix(pattern, "/mcp"):
-			noRoute(w, r)
-		default:
-			routes.ServeHTTP(w, r)
+			next.ServeHTTP(w, r)
+			return
 		}
+
+		key, err := s.authenticate(r, pattern)
+		if err != nil {
+			guard.Reject(w, r, pattern, err)
+			return
+		}
+		guard.ServeKey(w, r, key, pattern, next)
 	}))
 }
 
-func (s *server) takesJSON(pattern string) bool {
+func needsKey(path string) bool { return strings.HasPrefix(path, "/v1/") || path == "/mcp" }
+
+// authenticate returns the API key that a request acts as. The credential is the key's own secret, the token of a
+// browser session, or, when signing in, the token of a sign-in link.
+func (s *server) authenticate(r *http.Request, pattern string) (*apikey.Key, error) {
+	credential := credentialOf(r)
+	if pattern == signInPattern {
+		if err := s.Site.CheckOrigin(r, r.Header.Get("Origin")); err != nil {
+			return nil, err
+		}
+		if strings.HasPrefix(credential, auth.LinkPrefix) {
+			return s.Access.RedeemSignInLink(r.Context(), credential)
+		}
+	}
+	if strings.HasPrefix(credential, auth.SessionPrefix) {
+		return s.authenticateSession(r, credential)
+	}
+	return s.Access.Authenticate(r.Context(), credential)
+}
+
+// credentialOf returns a request's bearer token. A browser cannot set headers on a WebSocket, so it offers its session
+// token as a subprotocol instead.
+func credentialOf(r *http.Request) string {
+	credential := middleware.Bearer(r)
+	for protocol := range strings.SplitSeq(r.Header.Get("Sec-WebSocket-Protocol"), ",") {
+		protocol = strings.TrimSpace(protocol)
+		if strings.HasPrefix(protocol, auth.SessionPrefix) {
+			credential = protocol
+		}
+	}
+	return credential
+}
+
+// putTakesJSON reports whether the PUT route with the given pattern has a JSON body rather than a stream of bytes.
+func (s *server) putTakesJSON(pattern string) bool {
 	item := s.api.OpenAPI().Paths[strings.TrimPrefix(pattern, "PUT ")]
-	return item != nil && item.Put != nil && item.Put.RequestBody != nil && item.Put.RequestBody.Content["application/json"] != nil
+	if item == nil || item.Put == nil || item.Put.RequestBody == nil {
+		return false
+	}
+	return item.Put.RequestBody.Content[jsonType] != nil
 }
 
-func noRoute(w http.ResponseWriter, r *http.Request) {
-	writeProblem(w, r, errdefs.New(errdefs.NotFound, "there is no route %s %.200q", r.Method, r.URL.Path).WithHint("see /openapi.json"))
-}
-
-// serveMetrics stays out of the audit log, which a scraper would fill.
-func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	key, err := s.Access.Authenticate(r.Context(), middleware.Bearer(r))
-	if err == nil {
-		err = key.Require(apikey.Read)
-	}
-	if err != nil {
-		writeProblem(w, r, err)
-		return
-	}
-	s.Metrics.ServeHTTP(w, r)
+func serveNoRoute(w http.ResponseWriter, r *http.Request) {
+	err := errdefs.New(errdefs.NotFound, "there is no route %s %.200q", r.Method, r.URL.Path)
+	writeProblem(w, r, err.WithHint("see /openapi.json"))
 }

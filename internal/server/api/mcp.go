@@ -13,62 +13,67 @@ import (
 
 func (s *server) mcpHandler() http.Handler {
 	transport := &mcp.HTTP{Version: s.Version}
+	// A cancellation may reach a different replica from the request that it cancels, so it is broadcast.
 	transport.Cancelled = s.Replicas.Topic("mcp-cancel", transport.Cancel)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := transport.Serve(w, r, backend{s, retriable(r)}, caller(r.Context()).ID); err != nil {
+		backend := mcpBackend{server: s, idempotent: hasIdempotencyKey(r)}
+		if err := transport.Serve(w, r, backend, caller(r.Context()).ID); err != nil {
 			writeProblem(w, r, err)
 		}
 	})
 }
 
-// backend gives MCP what the routes would give its caller.
-type backend struct {
-	s         *server
-	retriable bool
+// mcpBackend implements mcp.Backend for one request, with the same services and conversions as the other routes.
+type mcpBackend struct {
+	server *server
+	// idempotent is set if the request has an idempotency key.
+	idempotent bool
 }
 
-func (backend) Reach(context.Context) error { return nil }
+// Reach has nothing to do, because the backend runs in the server.
+func (mcpBackend) Reach(context.Context) error { return nil }
 
-func (b backend) Tools(ctx context.Context) ([]paddock.Tool, error) {
-	return b.s.Tools.List(caller(ctx))
+func (b mcpBackend) Tools(ctx context.Context) ([]paddock.Tool, error) {
+	return b.server.Tools.List(caller(ctx))
 }
 
-func (b backend) Call(ctx context.Context, ref string, call paddock.ToolCall) (*paddock.ToolResult, error) {
-	result, err := b.s.useTool(ctx, ref, call, b.retriable)
+func (b mcpBackend) Call(ctx context.Context, ref string, call paddock.ToolCall) (*paddock.ToolResult, error) {
+	result, err := b.server.runTool(ctx, SandboxRef{Sandbox: ref}, call, b.idempotent)
 	if err != nil {
 		return nil, middleware.Explain(ctx, err)
 	}
 	return result, nil
 }
 
-func (b backend) Find(ctx context.Context, ref string) (*paddock.SandboxInfo, error) {
-	return bodyOf(answer(sandboxInfo)(b.s.Sandboxes.Get(ctx, caller(ctx), ref)))
-}
-
-func (b backend) Create(ctx context.Context, req paddock.CreateRequest) (*paddock.SandboxInfo, error) {
-	out, err := b.s.createSandbox(ctx, &createInput{Body: &req})
-	if err != nil {
-		return nil, middleware.Explain(ctx, err)
-	}
-	return &out.Body, nil
-}
-
-func (b backend) SetLifetime(ctx context.Context, ref string, ttl paddock.Duration) error {
-	_, err := b.s.Lifecycle.Edit(ctx, caller(ctx), ref, lifecycle.Change{TTL: new(time.Duration(ttl))})
-	return err
-}
-
-func (b backend) Delete(ctx context.Context, ref string) error {
-	return b.s.Lifecycle.Delete(ctx, caller(ctx), ref)
-}
-
-func (b backend) Template(ctx context.Context, name string) (*paddock.Template, error) {
-	return bodyOf(answer(templateInfo)(b.s.Templates.Get(ctx, caller(ctx), name)))
-}
-
-func bodyOf[T any](r *reply[T], err error) (*T, error) {
+func (b mcpBackend) Find(ctx context.Context, ref string) (*paddock.SandboxInfo, error) {
+	box, err := b.server.Sandboxes.Get(ctx, caller(ctx), ref)
 	if err != nil {
 		return nil, err
 	}
-	return &r.Body, nil
+	return new(sandboxInfo(box)), nil
+}
+
+func (b mcpBackend) Create(ctx context.Context, req paddock.CreateRequest) (*paddock.SandboxInfo, error) {
+	box, _, err := b.server.Lifecycle.Create(ctx, caller(ctx), lifecycle.RequestOf(req))
+	if err != nil {
+		return nil, middleware.Explain(ctx, err)
+	}
+	return new(sandboxInfo(box)), nil
+}
+
+func (b mcpBackend) SetLifetime(ctx context.Context, ref string, ttl paddock.Duration) error {
+	_, err := b.server.Lifecycle.Edit(ctx, caller(ctx), ref, lifecycle.Change{TTL: new(time.Duration(ttl))})
+	return err
+}
+
+func (b mcpBackend) Delete(ctx context.Context, ref string) error {
+	return b.server.Lifecycle.Delete(ctx, caller(ctx), ref)
+}
+
+func (b mcpBackend) Template(ctx context.Context, name string) (*paddock.Template, error) {
+	template, err := b.server.Templates.Get(ctx, caller(ctx), name)
+	if err != nil {
+		return nil, err
+	}
+	return new(templateInfo(template)), nil
 }

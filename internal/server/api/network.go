@@ -12,77 +12,111 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-type (
-	networkInput struct {
-		InSandbox
+func (s *server) addNetworkRoutes() {
+	handle(s, s.getNetwork,
+		newRoute("GET "+sandboxPath+"/network", "get-network", "Get a sandbox's network rules, secrets and limits"))
+	handle(s, s.updateNetwork,
+		newRoute("PATCH "+sandboxPath+"/network", "update-network",
+			"Change a sandbox's network access, and close the connections that are no longer allowed"))
 
-		Body paddock.NetworkChange
-	}
-	setSecretInput struct{ Body paddock.SecretRequest }
-	secretInput    struct {
-		Secret string `path:"secret" doc:"An ID or name"`
-	}
-)
-
-func (s *server) networkRoutes() {
-	handle(s, operation("GET /v1/sandboxes/{sandbox}/network", "get-network", "Show what a sandbox may reach"),
-		func(ctx context.Context, in *InSandbox) (*reply[paddock.Network], error) {
-			return answer(networkInfo)(s.Lifecycle.Network(ctx, in.target(ctx)))
-		})
-	handle(s, operation("PATCH /v1/sandboxes/{sandbox}/network", "update-network", "Change a sandbox's rules, secrets or budget, and close what that withdraws"),
-		func(ctx context.Context, in *networkInput) (*reply[paddock.Network], error) {
-			return answer(networkInfo)(s.Lifecycle.EditNetwork(ctx, in.target(ctx), networkChange(in.Body)))
-		})
-
-	handle(s, operation("POST /v1/secrets", "set-secret", "Store a secret, or rotate the one that has the name"),
-		func(ctx context.Context, in *setSecretInput) (*reply[paddock.Secret], error) {
-			return answer(secretInfo)(s.Secrets.Set(ctx, caller(ctx), secrets.Request(in.Body)))
-		})
-	handle(s, operation("GET /v1/secrets", "list-secrets", "List the secrets, without their values"),
-		func(ctx context.Context, in *Paging) (*reply[paddock.Page[paddock.Secret]], error) {
-			return pageOf(*in,
-				func(page database.Page) ([]*database.Secret, error) { return s.Secrets.List(ctx, caller(ctx), page) },
-				func(secret *database.Secret) (time.Time, string) { return secret.CreatedAt, secret.ID },
-				secretInfo)
-		})
-	handle(s, operation("DELETE /v1/secrets/{secret}", "delete-secret", "Delete a secret, and revoke it from every sandbox"),
-		func(ctx context.Context, in *secretInput) (*struct{}, error) {
-			return nil, s.Secrets.Delete(ctx, caller(ctx), in.Secret)
-		})
+	handle(s, s.setSecret,
+		newRoute("POST /v1/secrets", "set-secret", "Create or rotate a secret"))
+	handle(s, s.listSecrets,
+		newRoute("GET /v1/secrets", "list-secrets", "List secrets, without their values"))
+	handle(s, s.deleteSecret,
+		newRoute("DELETE /v1/secrets/{secret}", "delete-secret", "Delete a secret, and revoke it from every sandbox"))
 }
 
-func networkChange(c paddock.NetworkChange) network.Change {
+func (s *server) getNetwork(ctx context.Context, in *SandboxRef) (*response[paddock.Network], error) {
+	plan, err := s.Lifecycle.Network(ctx, in.target(ctx))
+	return respond(networkInfo, plan, err)
+}
+
+func (s *server) updateNetwork(
+	ctx context.Context, in *sandboxInput[paddock.NetworkChange],
+) (*response[paddock.Network], error) {
 	change := network.Change{
-		Remove: c.Remove, Allow: c.Allow, Deny: c.Deny, Revoke: c.Revoke, Grant: c.Grant,
-		Budget: lifecycle.BudgetOf(c.Budget),
+		Remove: in.Body.Remove,
+		Allow:  in.Body.Allow,
+		Deny:   in.Body.Deny,
+		Revoke: in.Body.Revoke,
+		Grant:  in.Body.Grant,
+		Budget: lifecycle.BudgetOf(in.Body.Budget),
 	}
-	if c.Rules != nil {
-		change.Rules = each(c.Rules, func(r paddock.Rule) network.Entry { return network.Entry{Deny: r.Action == "deny", Rule: r.Rule} })
+	// A nil list keeps the rules, whereas an empty list removes them all.
+	if in.Body.Rules != nil {
+		change.Rules = convertAll(in.Body.Rules, func(rule paddock.Rule) network.Entry {
+			return network.Entry{Deny: rule.Action == "deny", Rule: rule.Rule}
+		})
 	}
-	return change
+	plan, err := s.Lifecycle.EditNetwork(ctx, in.target(ctx), change)
+	return respond(networkInfo, plan, err)
+}
+
+type setSecretInput struct{ Body paddock.SecretRequest }
+
+func (s *server) setSecret(ctx context.Context, in *setSecretInput) (*response[paddock.Secret], error) {
+	secret, err := s.Secrets.Set(ctx, caller(ctx), secrets.Request(in.Body))
+	return respond(secretInfo, secret, err)
+}
+
+func (s *server) listSecrets(ctx context.Context, in *Paging) (*pageResponse[paddock.Secret], error) {
+	fetch := func(page database.Page) ([]*database.Secret, error) { return s.Secrets.List(ctx, caller(ctx), page) }
+	sortKey := func(secret *database.Secret) (time.Time, string) { return secret.CreatedAt, secret.ID }
+	return respondPage(*in, fetch, sortKey, secretInfo)
+}
+
+type deleteSecretInput struct {
+	Secret string `path:"secret" doc:"The secret's ID or name"`
+}
+
+func (s *server) deleteSecret(ctx context.Context, in *deleteSecretInput) (*none, error) {
+	return nil, s.Secrets.Delete(ctx, caller(ctx), in.Secret)
 }
 
 func networkInfo(plan *network.Plan) paddock.Network {
-	info := paddock.Network{
-		Rules: each(plan.Rules, func(e netpolicy.Entry) paddock.Rule { return paddock.Rule{Action: e.Action(), Rule: e.Rule.String()} }),
-		Secrets: each(plan.Grants, func(g network.Grant) paddock.Grant {
-			return paddock.Grant{Name: g.Record.Name, Variable: g.Variable, Placeholder: g.Placeholder, Scope: netpolicy.Strings(g.Record.Scope)}
-		}),
-		Ceilings: each(plan.Ceilings, ceilingInfo), Presets: map[string][]string{},
-		Budget: paddock.Budget{MaxConnections: plan.Budget.Connections, MaxNames: plan.Budget.Names, MaxBandwidth: paddock.Size(plan.Budget.Bandwidth)},
-	}
+	presets := map[string][]string{}
 	for _, preset := range netpolicy.Presets {
-		info.Presets[preset] = netpolicy.Strings(plan.Registries[preset])
+		presets[preset] = netpolicy.Strings(plan.Registries[preset])
 	}
-	return info
+	return paddock.Network{
+		Rules:    convertAll(plan.Rules, ruleInfo),
+		Secrets:  convertAll(plan.Grants, grantInfo),
+		Ceilings: convertAll(plan.Ceilings, ceilingInfo),
+		Presets:  presets,
+		Budget: paddock.Budget{
+			MaxConnections: plan.Budget.Connections,
+			MaxNames:       plan.Budget.Names,
+			MaxBandwidth:   paddock.Size(plan.Budget.Bandwidth),
+		},
+	}
 }
 
-func ceilingInfo(c netpolicy.Ceiling) paddock.Ceiling {
-	return paddock.Ceiling{Of: c.Owner, Rules: netpolicy.Strings(c.Rules)}
+func ruleInfo(entry netpolicy.Entry) paddock.Rule {
+	return paddock.Rule{Action: entry.Action(), Rule: entry.Rule.String()}
 }
 
-func secretInfo(s *database.Secret) paddock.Secret {
+func grantInfo(grant network.Grant) paddock.Grant {
+	return paddock.Grant{
+		Name:        grant.Record.Name,
+		Variable:    grant.Variable,
+		Placeholder: grant.Placeholder,
+		Scope:       netpolicy.Strings(grant.Record.Scope),
+	}
+}
+
+func ceilingInfo(ceiling netpolicy.Ceiling) paddock.Ceiling {
+	return paddock.Ceiling{Of: ceiling.Owner, Rules: netpolicy.Strings(ceiling.Rules)}
+}
+
+func secretInfo(secret *database.Secret) paddock.Secret {
 	return paddock.Secret{
-		ID: s.ID, Name: s.Name, Scope: netpolicy.Strings(s.Scope), Header: s.Header, Version: s.Version, CreatedAt: s.CreatedAt, UpdatedAt: s.UpdatedAt,
+		ID:        secret.ID,
+		Name:      secret.Name,
+		Scope:     netpolicy.Strings(secret.Scope),
+		Header:    secret.Header,
+		Version:   secret.Version,
+		CreatedAt: secret.CreatedAt,
+		UpdatedAt: secret.UpdatedAt,
 	}
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/base64"
+	"fmt"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/model/errdefs"
@@ -10,75 +11,75 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// Paging is the query of a list.
+// Paging selects one page of a list.
 type Paging struct {
-	Cursor string `query:"cursor" doc:"The next_cursor of the page before"`
-	Limit  int    `query:"limit" default:"200" minimum:"1" maximum:"1000"`
+	Cursor string `query:"cursor" doc:"The next_cursor of the previous page"`
+	Limit  int    `query:"limit" default:"200" minimum:"1" maximum:"1000" doc:"The most items to return"`
 }
 
-// Ordering is the direction of a list by time.
+// Ordering selects the direction of a list that is ordered by time.
 type Ordering struct {
-	Order string `query:"order" enum:"oldest,newest" default:"oldest" doc:"Which come first"`
+	Order string `query:"order" enum:"oldest,newest" default:"oldest" doc:"Whether the oldest or the newest items come first"`
 }
 
-func (o Ordering) backward() bool { return o.Order == "newest" }
+func (o Ordering) newestFirst() bool { return o.Order == "newest" }
 
+// encodeCursor makes a cursor from a position, whose meaning depends on the list.
 func encodeCursor(position []byte) string { return base64.RawURLEncoding.EncodeToString(position) }
 
+// position is the inverse of encodeCursor.
 func (p Paging) position() ([]byte, error) {
 	position, err := base64.RawURLEncoding.DecodeString(p.Cursor)
 	if err != nil {
-		return nil, errCursor()
+		return nil, errBadCursor()
 	}
 	return position, nil
 }
 
-func errCursor() error {
-	return errdefs.New(errdefs.Invalid, "the cursor is not one of this list").WithHint("pass next_cursor as it came")
+// skip reads the cursor of a list that never changes, and returns how many items to skip. Any further fields of the
+// cursor are scanned into extra.
+func (p Paging) skip(extra ...any) (int, error) {
+	if p.Cursor == "" {
+		return 0, nil
+	}
+	position, err := p.position()
+	if err != nil {
+		return 0, err
+	}
+	var count int
+	if _, err := fmt.Sscan(string(position), append([]any{&count}, extra...)...); err != nil || count < 0 {
+		return 0, errBadCursor()
+	}
+	return count, nil
 }
 
-// pageOf fetches one page of records. key returns what they are ordered by.
-func pageOf[From, To any](p Paging, fetch func(database.Page) ([]From, error), key func(From) (time.Time, string), convert func(From) To) (*reply[paddock.Page[To]], error) {
-	page, ok := middleware.PageAt(p.Cursor, p.Limit+1) // one more tells whether there is a next page
+func errBadCursor() error {
+	return errdefs.New(errdefs.Invalid, "the cursor does not belong to this list").
+		WithHint("pass the previous page's next_cursor unchanged")
+}
+
+// respondPage responds with one page of a list of database records. sortKey returns what the records are ordered by.
+func respondPage[From, To any](
+	paging Paging,
+	fetch func(database.Page) ([]From, error),
+	sortKey func(From) (time.Time, string),
+	convert func(From) To,
+) (*pageResponse[To], error) {
+	// Fetching one extra record shows whether there is a next page.
+	query, ok := middleware.PageAt(paging.Cursor, paging.Limit+1)
 	if !ok {
-		return nil, errCursor()
+		return nil, errBadCursor()
 	}
-	records, err := fetch(page)
+	records, err := fetch(query)
 	if err != nil {
 		return nil, err
 	}
-	out := wholeList(convert)(records[:min(len(records), p.Limit)])
-	if len(records) > p.Limit {
-		out.NextCursor = middleware.Cursor(key(records[p.Limit-1]))
-	}
-	return &reply[paddock.Page[To]]{Body: out}, nil
-}
 
-// wholeList converts a list that always fits in one page.
-func wholeList[From, To any](convert func(From) To) func([]From) paddock.Page[To] {
-	return func(records []From) paddock.Page[To] { return paddock.Page[To]{Items: each(records, convert)} }
-}
-
-// each converts a list, into one that is never nil.
-func each[From, To any](records []From, convert func(From) To) []To {
-	items := make([]To, len(records))
-	for i, record := range records {
-		items[i] = convert(record)
+	var page paddock.Page[To]
+	if len(records) > paging.Limit {
+		records = records[:paging.Limit]
+		page.NextCursor = middleware.Cursor(sortKey(records[len(records)-1]))
 	}
-	return items
-}
-
-func optionalTime(t time.Time) *time.Time {
-	if t.IsZero() {
-		return nil
-	}
-	return &t
-}
-
-// body returns a request's optional body, or an empty one.
-func body[T any](optional *T) T {
-	if optional == nil {
-		optional = new(T)
-	}
-	return *optional
+	page.Items = convertAll(records, convert)
+	return &pageResponse[To]{Body: page}, nil
 }

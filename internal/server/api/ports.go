@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/danielgtaylor/huma/v2"
-
 	"github.com/paddock-run/paddock/internal/control/ports"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/server/middleware"
@@ -14,66 +12,77 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-const portsPath = "/v1/sandboxes/{sandbox}/ports"
+const portsPath = sandboxPath + "/ports"
 
-type (
-	openPortInput struct {
-		InSandbox
+// PortRef names a port in the path.
+type PortRef struct {
+	SandboxRef
 
-		Body paddock.PortRequest
-	}
-	portInput struct {
-		InSandbox
-
-		Port int `path:"port" minimum:"1" maximum:"65535"`
-	}
-)
-
-func (s *server) portRoutes() {
-	handle(s, operation("POST "+portsPath, "open-port", "Give a port a URL, or show the one that it has"),
-		func(ctx context.Context, in *openPortInput) (*reply[paddock.Port], error) {
-			return answer(portInfo)(s.Ports.Expose(ctx, in.target(ctx), in.Body.Port, in.Body.Public))
-		})
-	handle(s, operation("GET "+portsPath, "list-ports", "List the ports that have URLs"),
-		func(ctx context.Context, in *InSandbox) (*reply[paddock.Page[paddock.Port]], error) {
-			return answer(wholeList(portInfo))(s.Ports.List(ctx, in.target(ctx)))
-		})
-	handle(s, operation("DELETE "+portsPath+"/{port}", "close-port", "Take a port's URL away, and cut off its visitors"),
-		func(ctx context.Context, in *portInput) (*struct{}, error) {
-			return nil, s.Ports.Close(ctx, in.target(ctx), uint16(in.Port))
-		})
-	connect := operation("GET "+portsPath+"/{port}/connect", "connect-port", "Open a TCP connection to any port")
-	connect.Description = "Send `Connection: Upgrade` and `Upgrade: tcp`. After the reply, the connection is that to the port."
-	connect.DefaultStatus = http.StatusSwitchingProtocols
-	connect.Responses = map[string]*huma.Response{"101": {Description: "The connection"}}
-	handleStream(s, connect, bytesType, s.connectPort)
+	Port int `path:"port" minimum:"1" maximum:"65535"`
 }
 
-// connectPort takes a header that no page can set, so a sandbox's bytes never reach a browser as this origin's.
-func (s *server) connectPort(w http.ResponseWriter, r *http.Request, in *portInput) error {
+func (s *server) addPortRoutes() {
+	handle(s, s.openPort,
+		newRoute("POST "+portsPath, "open-port", "Get a port's URL, creating the URL if there is none"))
+	handle(s, s.listPorts,
+		newRoute("GET "+portsPath, "list-ports", "List the ports that have URLs"))
+	handle(s, s.closePort,
+		newRoute("DELETE "+portsPath+"/{port}", "close-port", "Revoke a port's URL, and close the connections that use it"))
+	handleRaw(s, s.connectPort, bytesType,
+		newRoute("GET "+portsPath+"/{port}/connect", "connect-port", "Open a TCP connection to any port").
+			withDescription("Send the headers `Connection: Upgrade` and `Upgrade: tcp`. After the response, the connection "+
+				"carries the port's TCP stream.").
+			withEmptyResponse(http.StatusSwitchingProtocols, "The connection now leads to the port"))
+}
+
+func (s *server) openPort(ctx context.Context, in *sandboxInput[paddock.PortRequest]) (*response[paddock.Port], error) {
+	port, err := s.Ports.Expose(ctx, in.target(ctx), in.Body.Port, in.Body.Public)
+	return respond(portInfo, port, err)
+}
+
+func (s *server) listPorts(ctx context.Context, in *SandboxRef) (*pageResponse[paddock.Port], error) {
+	list, err := s.Ports.List(ctx, in.target(ctx))
+	return respondList(portInfo, list, err)
+}
+
+func (s *server) closePort(ctx context.Context, in *PortRef) (*none, error) {
+	return nil, s.Ports.Close(ctx, in.target(ctx), uint16(in.Port))
+}
+
+// connectPort relays a TCP connection. Web pages cannot set the Upgrade header, so a browser never receives a sandbox's
+// bytes as if they came from the server's origin.
+func (s *server) connectPort(w http.ResponseWriter, r *http.Request, in *PortRef) error {
+	ctx := r.Context()
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "tcp") {
-		return errdefs.New(errdefs.Invalid, "this route is an upgrade").WithHint("send `Connection: Upgrade` and `Upgrade: tcp`, or use the port's URL")
+		return errdefs.New(errdefs.Invalid, "this route needs a connection upgrade").
+			WithHint("send `Connection: Upgrade` and `Upgrade: tcp`, or use the port's URL")
 	}
-	guest, err := s.Ports.Connect(r.Context(), in.target(r.Context()), uint16(in.Port))
+	guest, err := s.Ports.Connect(ctx, in.target(ctx), uint16(in.Port))
 	if err != nil {
 		return err
 	}
 	defer guest.Close()
+
 	w.Header().Set("Connection", "Upgrade")
 	w.Header().Set("Upgrade", "tcp")
 	w.WriteHeader(http.StatusSwitchingProtocols)
-	client, early, err := http.NewResponseController(w).Hijack()
+	client, buffered, err := http.NewResponseController(w).Hijack()
 	middleware.AbortOn(err)
-	defer context.AfterFunc(r.Context(), func() {
+
+	// The request's context ends if the API key is revoked or the server stops.
+	stop := context.AfterFunc(ctx, func() {
 		_ = client.Close()
 		_ = guest.Close()
-	})()
-	sent, _ := early.Peek(early.Reader.Buffered())
-	_, _ = guest.Write(sent) // the copy finds a failure too
+	})
+	defer stop()
+
+	// The client may have sent data along with its request. If this write fails, so does the relay.
+	early, _ := buffered.Peek(buffered.Reader.Buffered())
+	_, _ = guest.Write(early)
 	relay.Both(client, guest)
 	return nil
 }
 
-func portInfo(p ports.ExposedPort) paddock.Port {
-	return paddock.Port{Port: p.Number, URL: p.URL, Token: p.Token, Public: p.Public}
+func portInfo(port ports.ExposedPort) paddock.Port {
+	return paddock.Port{Port: port.Number, URL: port.URL, Token: port.Token, Public: port.Public}
 }

@@ -13,102 +13,166 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-const sandboxPath, snapshotPath = "/v1/sandboxes/{sandbox}", "/v1/snapshots/{snapshot}"
+const snapshotPath = "/v1/snapshots/{snapshot}"
 
-type (
-	// InSnapshot is the path of a call about one snapshot.
-	InSnapshot struct {
-		Snapshot string `path:"snapshot" doc:"An ID or name"`
+// SnapshotRef names a snapshot in the path.
+type SnapshotRef struct {
+	Snapshot string `path:"snapshot" doc:"The snapshot's ID or name"`
+}
+
+func (s *server) addSnapshotRoutes() {
+	handle(s, s.pauseSandbox,
+		newRoute("POST "+sandboxPath+"/pause", "pause-sandbox",
+			"Save a sandbox with its memory, and release everything but its storage"))
+	handle(s, s.resumeSandbox,
+		newRoute("POST "+sandboxPath+"/resume", "resume-sandbox",
+			"Resume a paused sandbox, or restart a failed sandbox from its latest snapshot"))
+	handle(s, s.forkSandbox,
+		newRoute("POST "+sandboxPath+"/fork", "fork-sandbox", "Create running copies of a sandbox, including its memory").
+			withStatus(http.StatusCreated))
+	handle(s, s.rewindSandbox,
+		newRoute("POST "+sandboxPath+"/rewind", "rewind-sandbox",
+			"Save a sandbox's current state, and return it to an earlier snapshot"))
+
+	handle(s, s.createSnapshot,
+		newRoute("POST "+sandboxPath+"/snapshots", "create-snapshot", "Take a snapshot, and wait until it is stored").
+			withStatus(http.StatusCreated))
+	handle(s, s.listSnapshots,
+		newRoute("GET /v1/snapshots", "list-snapshots", "List snapshots, oldest first"))
+	handle(s, s.getSnapshot,
+		newRoute("GET "+snapshotPath, "get-snapshot", "Get a snapshot"))
+	handle(s, s.deleteSnapshot,
+		newRoute("DELETE "+snapshotPath, "delete-snapshot", "Delete a snapshot"))
+}
+
+// noSettings is a request body without fields. Declaring it makes huma reject a body with any field.
+type noSettings struct{}
+
+func (s *server) pauseSandbox(
+	ctx context.Context, in *sandboxOptionalInput[noSettings],
+) (*response[paddock.SandboxInfo], error) {
+	box, err := s.Lifecycle.Pause(ctx, in.target(ctx))
+	return respond(sandboxInfo, box, err)
+}
+
+func (s *server) resumeSandbox(
+	ctx context.Context, in *sandboxOptionalInput[paddock.ResumeRequest],
+) (*response[paddock.SandboxInfo], error) {
+	body := valueOrZero(in.Body)
+	req := lifecycle.ResumeRequest{TTL: (*time.Duration)(body.TTL), FilesOnly: body.FilesOnly}
+	box, err := s.Lifecycle.Resume(ctx, in.target(ctx), req)
+	return respond(sandboxInfo, box, err)
+}
+
+func (s *server) forkSandbox(
+	ctx context.Context, in *sandboxOptionalInput[paddock.ForkRequest],
+) (*pageResponse[paddock.SandboxInfo], error) {
+	body := valueOrZero(in.Body)
+	from, err := s.Agents.ResolveSnapshot(ctx, in.target(ctx), body.Snapshot, body.Session, body.Turn)
+	if err != nil {
+		return nil, err
 	}
-	// stepInput is a call about a sandbox whose body may be left out.
-	stepInput[T any] struct {
-		InSandbox
+	req := lifecycle.ForkRequest{Count: body.Count, TTL: (*time.Duration)(body.TTL), Labels: body.Labels, Snapshot: from}
+	children, err := s.Lifecycle.Fork(ctx, in.target(ctx), req)
+	return respondList(sandboxInfo, children, err)
+}
 
-		Body *T
+func (s *server) rewindSandbox(
+	ctx context.Context, in *sandboxOptionalInput[paddock.RewindRequest],
+) (*response[paddock.RewindResult], error) {
+	body := valueOrZero(in.Body)
+	to, err := s.Agents.ResolveSnapshot(ctx, in.target(ctx), body.Snapshot, body.Session, body.Turn)
+	if err != nil {
+		return nil, err
 	}
-	noSettings         struct{}
-	listSnapshotsInput struct {
-		Paging
+	req := lifecycle.RewindRequest{Snapshot: to, Ago: time.Duration(body.Ago), FilesOnly: body.FilesOnly}
+	rewound, err := s.Lifecycle.Rewind(ctx, in.target(ctx), req)
+	return respond(rewindInfo, rewound, err)
+}
 
-		Sandbox string `query:"sandbox" doc:"A name, or an ID that may be a deleted sandbox's"`
-		Reason  string `query:"reason" enum:"requested,rolling,pause,fork,rewind,start,turn,move"`
+func (s *server) createSnapshot(
+	ctx context.Context, in *sandboxOptionalInput[paddock.SnapshotRequest],
+) (*response[paddock.SnapshotInfo], error) {
+	body := valueOrZero(in.Body)
+	req := lifecycle.SnapshotRequest{Name: body.Name, FilesOnly: body.FilesOnly}
+	snap, err := s.Lifecycle.Snapshot(ctx, in.target(ctx), req)
+	return respond(snapshotInfo, snap, err)
+}
+
+type listSnapshotsInput struct {
+	Paging
+
+	Sandbox string `query:"sandbox" doc:"A sandbox's name or ID. An ID works even after the sandbox has been deleted."`
+	Reason  string `query:"reason" enum:"requested,rolling,pause,fork,rewind,start,turn,move"`
+}
+
+func (s *server) listSnapshots(
+	ctx context.Context, in *listSnapshotsInput,
+) (*pageResponse[paddock.SnapshotInfo], error) {
+	filter := database.SnapshotFilter{Sandbox: in.Sandbox, Reason: sandbox.Reason(in.Reason)}
+	fetch := func(page database.Page) ([]*sandbox.Snapshot, error) {
+		return s.Snapshots.List(ctx, caller(ctx), filter, page)
 	}
-)
+	sortKey := func(snap *sandbox.Snapshot) (time.Time, string) { return snap.CreatedAt, snap.ID }
+	return respondPage(in.Paging, fetch, sortKey, snapshotInfo)
+}
 
-func (s *server) snapshotRoutes() {
-	handle(s, operation("POST "+sandboxPath+"/pause", "pause-sandbox", "Save a sandbox whole, and release all but its storage"),
-		func(ctx context.Context, in *stepInput[noSettings]) (*reply[paddock.SandboxInfo], error) {
-			return answer(sandboxInfo)(s.Lifecycle.Pause(ctx, in.target(ctx)))
-		})
-	handle(s, operation("POST "+sandboxPath+"/resume", "resume-sandbox", "Wake a sandbox, or take one that has failed back to its newest snapshot"),
-		func(ctx context.Context, in *stepInput[paddock.ResumeRequest]) (*reply[paddock.SandboxInfo], error) {
-			req := body(in.Body)
-			return answer(sandboxInfo)(s.Lifecycle.Resume(ctx, in.target(ctx), lifecycle.ResumeRequest{TTL: (*time.Duration)(req.TTL), FilesOnly: req.FilesOnly}))
-		})
-	fork := operation("POST "+sandboxPath+"/fork", "fork-sandbox", "Make running copies of a sandbox, with its memory")
-	fork.DefaultStatus = http.StatusCreated
-	handle(s, fork, func(ctx context.Context, in *stepInput[paddock.ForkRequest]) (*reply[paddock.Page[paddock.SandboxInfo]], error) {
-		req := body(in.Body)
-		from, err := s.Agents.ResolveSnapshot(ctx, in.target(ctx), req.Snapshot, req.Session, req.Turn)
-		if err != nil {
-			return nil, err
-		}
-		return answer(wholeList(sandboxInfo))(s.Lifecycle.Fork(ctx, in.target(ctx), lifecycle.ForkRequest{Count: req.Count, TTL: (*time.Duration)(req.TTL), Labels: req.Labels, Snapshot: from}))
-	})
-	handle(s, operation("POST "+sandboxPath+"/rewind", "rewind-sandbox", "Put a sandbox back to a snapshot, after saving the present"),
-		func(ctx context.Context, in *stepInput[paddock.RewindRequest]) (*reply[paddock.RewindResult], error) {
-			req := body(in.Body)
-			to, err := s.Agents.ResolveSnapshot(ctx, in.target(ctx), req.Snapshot, req.Session, req.Turn)
-			if err != nil {
-				return nil, err
-			}
-			return answer(rewindResult)(s.Lifecycle.Rewind(ctx, in.target(ctx), lifecycle.RewindRequest{Snapshot: to, Ago: time.Duration(req.Ago), FilesOnly: req.FilesOnly}))
-		})
-	create := operation("POST "+sandboxPath+"/snapshots", "create-snapshot", "Take a snapshot, and wait until it is stored")
-	create.DefaultStatus = http.StatusCreated
-	handle(s, create, func(ctx context.Context, in *stepInput[paddock.SnapshotRequest]) (*reply[paddock.SnapshotInfo], error) {
-		req := body(in.Body)
-		return answer(snapshotInfo)(s.Lifecycle.Snapshot(ctx, in.target(ctx), lifecycle.SnapshotRequest{Name: req.Name, FilesOnly: req.FilesOnly}))
-	})
+func (s *server) getSnapshot(ctx context.Context, in *SnapshotRef) (*response[paddock.SnapshotInfo], error) {
+	snap, err := s.Snapshots.Get(ctx, caller(ctx), in.Snapshot)
+	return respond(snapshotInfo, snap, err)
+}
 
-	handle(s, operation("GET /v1/snapshots", "list-snapshots", "List snapshots, oldest first"),
-		func(ctx context.Context, in *listSnapshotsInput) (*reply[paddock.Page[paddock.SnapshotInfo]], error) {
-			return pageOf(in.Paging,
-				func(page database.Page) ([]*sandbox.Snapshot, error) {
-					return s.Snapshots.List(ctx, caller(ctx), database.SnapshotFilter{Sandbox: in.Sandbox, Reason: sandbox.Reason(in.Reason)}, page)
-				},
-				func(snap *sandbox.Snapshot) (time.Time, string) { return snap.CreatedAt, snap.ID },
-				snapshotInfo)
-		})
-	handle(s, operation("GET "+snapshotPath, "get-snapshot", "Show a snapshot"),
-		func(ctx context.Context, in *InSnapshot) (*reply[paddock.SnapshotInfo], error) {
-			return answer(snapshotInfo)(s.Snapshots.Get(ctx, caller(ctx), in.Snapshot))
-		})
-	handle(s, operation("DELETE "+snapshotPath, "delete-snapshot", "Delete a snapshot"),
-		func(ctx context.Context, in *InSnapshot) (*struct{}, error) {
-			return nil, s.Snapshots.Delete(ctx, caller(ctx), in.Snapshot)
-		})
+func (s *server) deleteSnapshot(ctx context.Context, in *SnapshotRef) (*none, error) {
+	return nil, s.Snapshots.Delete(ctx, caller(ctx), in.Snapshot)
 }
 
 func snapshotInfo(snap *sandbox.Snapshot) paddock.SnapshotInfo {
 	return paddock.SnapshotInfo{
-		ID: snap.ID, Name: snap.Name, Sandbox: snap.Sandbox, Lineage: snap.Lineage, Parent: snap.Parent, Reason: string(snap.Reason),
-		Memory: snap.HasMemory(), Durable: !snap.Pending, Isolation: string(snap.Isolation), Template: snap.Template, Image: snap.Image,
-		Files: snap.Files, Unsettled: snap.Unstable, Size: paddock.Size(snap.Size), Added: paddock.Size(snap.Added), CreatedAt: snap.CreatedAt,
+		ID:        snap.ID,
+		Name:      snap.Name,
+		Sandbox:   snap.Sandbox,
+		Lineage:   snap.Lineage,
+		Parent:    snap.Parent,
+		Reason:    string(snap.Reason),
+		Memory:    snap.HasMemory(),
+		Durable:   !snap.Pending,
+		Template:  snap.Template,
+		Isolation: string(snap.Isolation),
+		Image:     snap.Image,
+		Files:     snap.Files,
+		Unsettled: snap.Unstable,
+		Size:      paddock.Size(snap.Size),
+		Added:     paddock.Size(snap.Added),
+		CreatedAt: snap.CreatedAt,
 	}
 }
 
-func rewindResult(r *lifecycle.Rewound) paddock.RewindResult {
+func rewindInfo(rewound *lifecycle.Rewound) paddock.RewindResult {
+	effectInfo := func(effect *auditlog.Effect) paddock.Effect { return paddock.Effect(*effect) }
+	mountPath := func(index uint32) string { return rewound.Mounts[index].Path }
 	return paddock.RewindResult{
-		Sandbox: sandboxInfo(r.Sandbox), Snapshot: r.Rewind.Snapshot, From: r.Rewind.From, Memory: r.Rewind.Memory, Undo: r.Undo,
-		Effects: each(r.Effects, func(e *auditlog.Effect) paddock.Effect { return paddock.Effect(*e) }), TotalEffects: r.TotalEffects,
-		Volumes: each(volumes.Writable(r.Sandbox), func(i uint32) string { return r.Mounts[i].Path }),
+		Sandbox:      sandboxInfo(rewound.Sandbox),
+		Snapshot:     rewound.Rewind.Snapshot,
+		From:         rewound.Rewind.From,
+		Memory:       rewound.Rewind.Memory,
+		Undo:         rewound.Undo,
+		Effects:      convertAll(rewound.Effects, effectInfo),
+		TotalEffects: rewound.TotalEffects,
+		Volumes:      convertAll(volumes.Writable(rewound.Sandbox), mountPath),
 	}
 }
 
-func recoveryInfo(r *sandbox.Recovery) *paddock.Recovery {
-	if r == nil {
+func recoveryInfo(recovery *sandbox.Recovery) *paddock.Recovery {
+	if recovery == nil {
 		return nil
 	}
-	return &paddock.Recovery{At: r.At, Reason: r.Reason, Cause: r.Cause, Snapshot: r.Snapshot, From: r.From, Memory: r.Memory, Lost: r.Describe()}
+	return &paddock.Recovery{
+		At:       recovery.At,
+		Reason:   recovery.Reason,
+		Cause:    recovery.Cause,
+		Snapshot: recovery.Snapshot,
+		From:     recovery.From,
+		Memory:   recovery.Memory,
+		Lost:     recovery.Describe(),
+	}
 }

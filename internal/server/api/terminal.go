@@ -3,7 +3,9 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
@@ -14,14 +16,27 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-type terminalInput struct {
-	InCommand
+const terminalDescription = "Binary messages carry the terminal's input and output, and text messages carry JSON. " +
+	"The client may send `{\"type\":\"resize\",\"cols\",\"rows\"}`. " +
+	"The server's first message is `{\"type\":\"start\",\"offset\",\"epoch\"}`, " +
+	"and its last is `{\"type\":\"exit\",\"command\"}` or `{\"type\":\"error\",\"error\"}`."
 
-	Offset offset `query:"offset" doc:"Where the output starts. The default is the oldest byte that is kept."`
-	Epoch  int64  `query:"epoch" minimum:"0" doc:"That of the start message which the offset comes from"`
+const (
+	// terminalProtocol is the subprotocol that a browser offers next to its session token. The server must accept one
+	// of the offers, and should not echo the token.
+	terminalProtocol = "paddock"
+	// errorMessageTimeout limits the time spent telling a client why its terminal is closing.
+	errorMessageTimeout = 15 * time.Second
+)
+
+type attachTerminalInput struct {
+	CommandRef
+
+	Offset optionalOffset `query:"offset" doc:"The byte offset in the output to start from. The default is the oldest byte that is still available."`
+	Epoch  int64          `query:"epoch" minimum:"0" doc:"The epoch of the start message that the offset came from"`
 }
 
-// terminalMessage is a text message, in either direction.
+// terminalMessage is a text message in either direction.
 type terminalMessage struct {
 	Type string `json:"type"`
 	paddock.TerminalSize
@@ -32,70 +47,114 @@ type terminalMessage struct {
 	Error   *problem             `json:"error,omitempty"`
 }
 
-func (s *server) attachTerminal(w http.ResponseWriter, r *http.Request, in *terminalInput) error {
+// attachTerminal connects a WebSocket to a command's terminal. It accepts the WebSocket only when the guest's first
+// event arrives, so that an earlier failure, such as an unknown command, is an ordinary error response.
+func (s *server) attachTerminal(w http.ResponseWriter, r *http.Request, in *attachTerminalInput) error {
 	if r.Header.Get("Sec-WebSocket-Key") == "" {
-		return errdefs.New(errdefs.Invalid, "this route is a WebSocket").WithHint("use a WebSocket client, or the command's events and stdin")
+		return errdefs.New(errdefs.Invalid, "this route needs a WebSocket connection").
+			WithHint("use a WebSocket client, or use the command's /events and /stdin routes")
 	}
-	// The socket has a context of its own, so that it can still say why the call ended.
+	// Cancelling a read closes the socket. Reads therefore have their own context, so that the socket stays open long
+	// enough to say why the request ended.
 	socketCtx, closeSocket := context.WithCancel(context.WithoutCancel(r.Context()))
 	defer closeSocket()
 	ctx, cancel := context.WithCancelCause(r.Context())
 	defer cancel(nil)
 
 	var socket *websocket.Conn
-	// The guard has held a session to its origin, which behind a proxy may not be the request's host.
-	options := &websocket.AcceptOptions{Subprotocols: []string{socketProtocol}, InsecureSkipVerify: caller(ctx).Session != ""}
-	accepted := false
-	req := &guestpb.OutputRequest{Id: in.Command, Follow: true, StdoutOffset: in.Offset.value}
-	err := s.Commands.Output(ctx, in.target(ctx), req, &in.Epoch, func(event *guestpb.OutputEvent) (err error) {
-		switch {
-		case !accepted:
-			accepted = true
-			if socket, err = websocket.Accept(w, r, options); err != nil {
-				return err
-			}
-			socket.SetReadLimit(commands.MaxInput)
-			go func() { cancel(s.relayInput(ctx, socketCtx, socket, in)) }()
-			return wsjson.Write(ctx, socket, terminalMessage{Type: "start", Offset: new(event.GetStdoutOffset()), Epoch: in.Epoch})
-		case event.GetEnded() != nil:
-			return wsjson.Write(ctx, socket, terminalMessage{Type: "exit", Command: new(commandInfo(event.GetEnded()))})
+	responded := false
+	epoch := in.Epoch // Output sets it to the current epoch before the first event
+	forward := func(event *guestpb.OutputEvent) (err error) {
+		if responded {
+			return sendTerminalOutput(ctx, socket, event)
 		}
-		return socket.Write(ctx, websocket.MessageBinary, event.GetData())
-	})
-	switch {
-	case !accepted:
+		responded = true
+		if socket, err = acceptTerminal(w, r); err != nil {
+			return err
+		}
+		go func() { cancel(s.relayTerminalInput(ctx, socketCtx, socket, in.CommandRef)) }()
+		start := terminalMessage{Type: "start", Offset: new(event.GetStdoutOffset()), Epoch: epoch}
+		return sendTerminalMessage(ctx, socket, start)
+	}
+
+	req := &guestpb.OutputRequest{Id: in.Command, Follow: true, StdoutOffset: in.Offset.value}
+	err := s.Commands.Output(ctx, in.target(ctx), req, &epoch, forward)
+	if !responded {
 		return err
-	case socket == nil: // Accept has answered
-	case err == nil:
-		_ = socket.Close(websocket.StatusNormalClosure, "")
-	default:
-		p := problemOf(ctx, err)
-		limited, cancel := context.WithTimeout(socketCtx, keepAlive)
-		defer cancel()
-		_ = wsjson.Write(limited, socket, terminalMessage{Type: "error", Error: p})
-		_ = socket.Close(websocket.StatusInternalError, p.Code)
+	}
+	if socket == nil {
+		return nil // the handshake failed, and websocket.Accept has written the response
+	}
+	if err != nil {
+		closeWithProblem(socketCtx, socket, problemOf(ctx, err))
+		return nil
+	}
+	_ = socket.Close(websocket.StatusNormalClosure, "")
+	return nil
+}
+
+func acceptTerminal(w http.ResponseWriter, r *http.Request) (*websocket.Conn, error) {
+	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{
+		Subprotocols: []string{terminalProtocol},
+		// The guard has already checked a browser session's origin. The library would compare it with the Host header,
+		// which may differ behind a proxy.
+		InsecureSkipVerify: caller(r.Context()).Session != "",
+	})
+	if err != nil {
+		return nil, fmt.Errorf("accept the terminal's WebSocket: %w", err)
+	}
+	socket.SetReadLimit(commands.MaxInput)
+	return socket, nil
+}
+
+func sendTerminalOutput(ctx context.Context, socket *websocket.Conn, event *guestpb.OutputEvent) error {
+	if ended := event.GetEnded(); ended != nil {
+		return sendTerminalMessage(ctx, socket, terminalMessage{Type: "exit", Command: new(commandInfo(ended))})
+	}
+	if err := socket.Write(ctx, websocket.MessageBinary, event.GetData()); err != nil {
+		return fmt.Errorf("send the terminal's output: %w", err)
 	}
 	return nil
 }
 
-func (s *server) relayInput(ctx, socketCtx context.Context, socket *websocket.Conn, in *terminalInput) error {
+func sendTerminalMessage(ctx context.Context, socket *websocket.Conn, message terminalMessage) error {
+	if err := wsjson.Write(ctx, socket, message); err != nil {
+		return fmt.Errorf("send the terminal's %s message: %w", message.Type, err)
+	}
+	return nil
+}
+
+func closeWithProblem(ctx context.Context, socket *websocket.Conn, failure *problem) {
+	ctx, cancel := context.WithTimeout(ctx, errorMessageTimeout)
+	defer cancel()
+	_ = sendTerminalMessage(ctx, socket, terminalMessage{Type: "error", Error: failure})
+	_ = socket.Close(websocket.StatusInternalError, failure.Code)
+}
+
+// relayTerminalInput passes the client's messages to the command until the socket closes or a message fails.
+func (s *server) relayTerminalInput(ctx, socketCtx context.Context, socket *websocket.Conn, ref CommandRef) error {
 	for {
 		kind, data, err := socket.Read(socketCtx)
 		if err != nil {
-			return err
+			return fmt.Errorf("read the terminal's input: %w", err)
 		}
-		var message terminalMessage
-		switch {
-		case kind == websocket.MessageBinary:
-			err = s.Commands.Input(ctx, in.target(ctx), &guestpb.InputRequest{Id: in.Command, Data: data})
-		case json.Unmarshal(data, &message) == nil && message.Type == "resize":
-			err = s.Commands.Resize(ctx, in.target(ctx), &guestpb.ResizeRequest{Id: in.Command, Size: terminalSize(&message.TerminalSize)})
-		default:
-			err = errdefs.New(errdefs.Invalid, "a text message is not a resize").WithHint("send input as binary messages")
-		}
-		// A key pressed as the command ends must not cut off its last output.
+		err = s.applyInput(ctx, ref, kind, data)
+		// A key that is pressed just as the command ends must not cut off the command's last output.
 		if err != nil && !errdefs.Is(err, errdefs.CommandEnded) {
 			return err
 		}
 	}
+}
+
+func (s *server) applyInput(ctx context.Context, ref CommandRef, kind websocket.MessageType, data []byte) error {
+	if kind == websocket.MessageBinary {
+		return s.Commands.Input(ctx, ref.target(ctx), &guestpb.InputRequest{Id: ref.Command, Data: data})
+	}
+	var message terminalMessage
+	if json.Unmarshal(data, &message) != nil || message.Type != "resize" {
+		return errdefs.New(errdefs.Invalid, "the only valid text message is a resize").
+			WithHint("send input as binary messages")
+	}
+	req := &guestpb.ResizeRequest{Id: ref.Command, Size: terminalSize(&message.TerminalSize)}
+	return s.Commands.Resize(ctx, ref.target(ctx), req)
 }

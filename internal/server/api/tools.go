@@ -2,66 +2,86 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
-	"reflect"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/server/middleware"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-const jsonType = "application/json"
+func (s *server) addToolRoutes() {
+	handle(s, s.listTools,
+		newRoute("GET /v1/tools", "list-tools", "List the tools to offer to a model"))
 
-type toolInput struct {
-	InSandbox
-
-	Tool string `path:"tool" doc:"Its name"`
-	Stop bool   `query:"stop_on_disconnect" doc:"Kill the command or interrupt the cell if the client goes away. By default it runs on, for a retry to find."`
-}
-
-func (s *server) toolRoutes() {
-	handle(s, operation("GET /v1/tools", "list-tools", "List the tools to offer a model"),
-		func(ctx context.Context, _ *struct{}) (*reply[paddock.Page[paddock.Tool]], error) {
-			return answer(wholeList(func(t paddock.Tool) paddock.Tool { return t }))(s.Tools.List(caller(ctx)))
-		})
-	call := operation("POST "+sandboxPath+"/tools/{tool}", "call-tool", "Do what a model has asked for")
-	call.Description = "The body is the tool's arguments. A mistake of the model's is a result, with `is_error`."
-	// The use case reads the body, so that the model is told what is wrong with it.
-	call.Tags = []string{"tools"}
-	call.Responses = map[string]*huma.Response{"200": s.jsonResponse("OK", jsonType, reflect.TypeFor[paddock.ToolResult]())}
-	handleStream(s, call, jsonType, s.callTool)
-	s.api.OpenAPI().Paths[call.Path].Post.RequestBody = &huma.RequestBody{
-		Content: map[string]*huma.MediaType{jsonType: {Schema: &huma.Schema{Type: huma.TypeObject, AdditionalProperties: true}}},
+	const callPath = sandboxPath + "/tools/{tool}"
+	handleRaw(s, s.callTool, jsonType,
+		newRoute("POST "+callPath, "call-tool", "Run a model's tool call").
+			withDescription("The body holds the tool's arguments. A mistake by the model is not an HTTP error: it is "+
+				"reported in the result, with `is_error` set.").
+			withTag("tools").
+			withResponse(http.StatusOK, documentResponse[paddock.ToolResult](s, "OK", jsonType)))
+	// The body is documented only after the route has been added, so that huma does not validate it. The tools service
+	// does that instead, and tells the model what is wrong.
+	anyObject := &huma.Schema{Type: huma.TypeObject, AdditionalProperties: true}
+	s.api.OpenAPI().Paths[callPath].Post.RequestBody = &huma.RequestBody{
+		Content: map[string]*huma.MediaType{jsonType: {Schema: anyObject}},
 	}
 }
 
-func (s *server) callTool(w http.ResponseWriter, r *http.Request, in *toolInput) error {
+func (s *server) listTools(ctx context.Context, _ *none) (*pageResponse[paddock.Tool], error) {
+	list, err := s.Tools.List(caller(ctx))
+	return respondWith(paddock.Page[paddock.Tool]{Items: nonNil(list)}, err)
+}
+
+type callToolInput struct {
+	SandboxRef
+
+	Tool             string `path:"tool" doc:"The tool's name"`
+	StopOnDisconnect bool   `query:"stop_on_disconnect" doc:"Kills the tool's command or interrupts its cell if the client disconnects. By default it keeps running, so that a retry can get the result."`
+}
+
+func (s *server) callTool(w http.ResponseWriter, r *http.Request, in *callToolInput) error {
+	ctx := r.Context()
 	arguments, err := io.ReadAll(r.Body)
+	if err != nil {
+		return fmt.Errorf("read the tool's arguments: %w", err)
+	}
+	call := paddock.ToolCall{Name: in.Tool, Arguments: arguments, StopOnDisconnect: in.StopOnDisconnect}
+	result, err := s.runTool(ctx, in.SandboxRef, call, hasIdempotencyKey(r))
 	if err != nil {
 		return err
 	}
-	result, err := s.useTool(r.Context(), in.Sandbox, paddock.ToolCall{Name: in.Tool, Arguments: arguments, StopOnDisconnect: in.Stop}, retriable(r))
-	if err == nil {
-		writeJSON(w, http.StatusOK, jsonType, result)
-	}
-	return err
+	writeJSON(w, http.StatusOK, jsonType, result)
+	return nil
 }
 
-func retriable(r *http.Request) bool { return r.Header.Get(idempotencyHeader) != "" }
+func hasIdempotencyKey(r *http.Request) bool { return r.Header.Get(middleware.IdempotencyHeader) != "" }
 
-// useTool gives a tool an attempt of its own. The guard takes every 200 for work done, so the retry of a tool that failed would report success.
-func (s *server) useTool(ctx context.Context, ref string, call paddock.ToolCall, retriable bool) (result *paddock.ToolResult, err error) {
-	use := func(ctx context.Context) (succeeded bool) {
-		result, err = s.Tools.Call(ctx, InSandbox{ref}.target(ctx), call)
-		return err == nil && !result.IsError
+// runTool runs a tool call. If the request is idempotent, the call gets a second idempotency key of its own.
+//
+// A tool that fails still responds with status 200, which the guard records as success. Under the request's key alone,
+// a retry would therefore skip the work and report that the tool had succeeded.
+func (s *server) runTool(
+	ctx context.Context, box SandboxRef, call paddock.ToolCall, idempotent bool,
+) (*paddock.ToolResult, error) {
+	if !idempotent {
+		return s.Tools.Call(ctx, box.target(ctx), call)
 	}
-	if !retriable {
-		use(ctx)
-	} else if err := s.Ledger.Do(ctx, caller(ctx).Team, "tool "+idempotency.ID(ctx, ids.Command), nil, use); err != nil {
+
+	var result *paddock.ToolResult
+	var callErr error
+	attempt := func(ctx context.Context) (succeeded bool) {
+		result, callErr = s.Tools.Call(ctx, box.target(ctx), call)
+		return callErr == nil && !result.IsError
+	}
+	key := "tool " + idempotency.ID(ctx, ids.Command)
+	if err := s.Ledger.Do(ctx, caller(ctx).Team, key, nil, attempt); err != nil {
 		return nil, err
 	}
-	return result, err
+	return result, callErr
 }

@@ -12,94 +12,121 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-// MaxJSON bounds a JSON request, and bodyTimeout the time that it may take to arrive.
+// MaxJSON is the size limit of a JSON request body.
+const MaxJSON = 16 << 20
+
 const (
-	MaxJSON     = 16 << 20
+	// bodyTimeout is how long a body that is read whole may take to arrive.
 	bodyTimeout = 2 * time.Minute
+	// drainTimeout is how long the rest of an upload is read and discarded after the response has been sent.
+	drainTimeout = 5 * time.Second
 )
 
-// ReadJSON returns a body that is text, within the limit.
+// ReadJSON reads a JSON request body, and checks its encoding, size and complexity. It does not parse the body.
 func ReadJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	body, err := ReadBody(w, r, MaxJSON)
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
-	if err == nil && !utf8.Valid(body) {
-		return nil, errdefs.New(errdefs.Invalid, "the body is not UTF-8").WithHint("save it as UTF-8, and send bytes as a file or in a base64 field")
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		err = CheckJSON(body)
+	const byteOrderMark = "\ufeff"
+	body = bytes.TrimPrefix(body, []byte(byteOrderMark))
+	if !utf8.Valid(body) {
+		return nil, errdefs.New(errdefs.Invalid, "the request body is not UTF-8").
+			WithHint("encode it as UTF-8, and send binary data as a file or in a base64 field")
 	}
-	return body, err
+	if err := CheckJSON(body); err != nil {
+		return nil, err
+	}
+	return body, nil
 }
 
-// A value of two bytes takes hundreds to decode and to validate, so a body's size alone does not bound that work.
-const maxValues, maxDepth = 500_000, 100
+// A two-byte JSON value takes hundreds of bytes to decode and validate, so a size limit alone does not bound that work.
+const (
+	maxValues = 500_000
+	maxDepth  = 100
+)
 
-// CheckJSON refuses text that has too many values, or has them too deep. It leaves all else to the decoder.
+// CheckJSONComplexity rejects JSON that has too many values or is nested too deeply. It only counts punctuation, so it
+// allocates nothing and leaves syntax errors to the decoder.
 func CheckJSON(text []byte) error {
 	values := 1
 	depth := 0
-	quoted := false
+	inString := false
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case c == '\\':
-			i++
+			i++ // skip the escaped character
 		case c == '"':
-			quoted = !quoted
-		case quoted:
+			inString = !inString
+		case inString:
 		case c == ',':
 			values++
 		case c == '[' || c == '{':
-			values = values + 1
-			depth = depth + 1
+			values++
+			depth++
 		case c == ']' || c == '}':
 			depth--
 		}
 		if values > maxValues || depth > maxDepth {
-			return errdefs.New(errdefs.TooLarge, "the body has over %d values, or has them over %d deep", maxValues, maxDepth).WithHint("send it in parts, or as a file")
+			const message = "the request body has over %d values, or is nested over %d levels deep"
+			return errdefs.New(errdefs.TooLarge, message, maxValues, maxDepth).WithHint("send it in parts, or as a file")
 		}
 	}
 	return nil
 }
 
-// takeJSON reads a request's body within the limits, and leaves it there for its route to decode.
-func takeJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+// bufferJSON reads a JSON body with ReadJSON, and puts it back in the request for the route to decode.
+func bufferJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	body, err := ReadJSON(w, r)
+	if err != nil {
+		return nil, err
+	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	r.Header.Set("Content-Type", "application/json") // whatever `curl -d` says
-	return body, err
+	r.Header.Set("Content-Type", "application/json") // `curl -d` labels JSON as a form
+	return body, nil
 }
 
-// ReadBody returns a whole body, unless it is too large or too slow.
+// ReadBody reads a whole request body. It fails if the body exceeds limit or takes too long to arrive.
 func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
-	tooLarge := errdefs.New(errdefs.TooLarge, "the body is over the limit of %s", sandbox.FormatBytes(limit)).WithHint("send large data as a file")
 	if r.ContentLength > limit {
-		return nil, tooLarge
+		return nil, errBodyTooLarge(limit)
 	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	defer control.SetReadDeadline(time.Time{}) //nolint:errcheck // as above
+	// Setting a deadline fails only if the ResponseWriter does not support deadlines.
+	controller := http.NewResponseController(w)
+	_ = controller.SetReadDeadline(time.Now().Add(bodyTimeout))
+	defer func() { _ = controller.SetReadDeadline(time.Time{}) }()
+
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, tooLarge
-	} else if err != nil {
-		return nil, errdefs.New(errdefs.Invalid, "the body did not arrive whole: %v", err).WithHint("send it again")
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, errBodyTooLarge(limit)
+	}
+	if err != nil {
+		return nil, errdefs.New(errdefs.Invalid, "the request body is incomplete: %v", err).WithHint("send it again")
 	}
 	return body, nil
 }
 
-// Receive lets answer reply to a call whose body it reads, perhaps not to its end.
-func Receive(w http.ResponseWriter, r *http.Request, answer func()) {
-	control := http.NewResponseController(w)
-	_ = control.EnableFullDuplex()
-	answer()
-	// Closing on a client that is still sending would reset the connection and lose the answer.
-	_ = control.Flush()
-	_ = control.SetReadDeadline(time.Now().Add(5 * time.Second))
-	_, _ = io.Copy(io.Discard, r.Body)
-	_ = control.SetReadDeadline(time.Time{})
+func errBodyTooLarge(limit int64) error {
+	return errdefs.New(errdefs.TooLarge, "the request body is over the limit of %s", sandbox.FormatBytes(limit)).
+		WithHint("send large data as a file")
 }
 
-// AbortOn breaks the connection, so that a body that has begun cannot pass for a whole one.
+// ServeUpload calls respond, which reads the request body and writes the response. It makes sure that the client gets
+// the response even if respond stops reading early.
+func Receive(w http.ResponseWriter, r *http.Request, respond func()) {
+	controller := http.NewResponseController(w)
+	_ = controller.EnableFullDuplex()
+	respond()
+
+	// Closing a connection while the client is still sending resets it, and the client then loses the response.
+	_ = controller.Flush()
+	_ = controller.SetReadDeadline(time.Now().Add(drainTimeout))
+	_, _ = io.Copy(io.Discard, r.Body)
+	_ = controller.SetReadDeadline(time.Time{})
+}
+
+// AbortIfError aborts the response if err is not nil. Once a body has begun, breaking the connection is the only way to
+// tell the client that the body is incomplete.
 func AbortOn(err error) {
 	if err != nil {
 		panic(http.ErrAbortHandler)

@@ -8,19 +8,20 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// Cursor names the place after a record, in a list by time and ID.
+// FormatCursor returns the cursor for the page that follows a record, in a list that is ordered by time and ID.
 func Cursor(at time.Time, id string) string {
 	return base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d %s", at.UnixMicro(), id))
 }
 
-// PageAt returns the page that a cursor begins, or with none the first.
+// ParseCursor returns the page that starts at a cursor, and reports whether the cursor is valid. An empty cursor
+// selects the first page.
 func PageAt(cursor string, limit int) (page database.Page, ok bool) {
 	page.Limit = limit
 	if cursor == "" {
 		return page, true
 	}
 	var micros int64
-	position, _ := base64.RawURLEncoding.DecodeString(cursor)
+	position, _ := base64.RawURLEncoding.DecodeString(cursor) // Sscan rejects what did not decode
 	_, err := fmt.Sscan(string(position), &micros, &page.AfterID)
 	page.AfterTime = time.UnixMicro(micros)
 	return page, err == nil

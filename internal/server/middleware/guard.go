@@ -1,5 +1,5 @@
-// Package middleware is what the HTTP edges share: who is calling, the record of each
-// call, safe retries, bounded bodies, and the status of each kind of failure.
+// Package middleware holds what Paddock's own API and the E2B-compatible API have in common: authentication, audit
+// logging, idempotency keys, body limits, CORS, list cursors and the HTTP status of each error. It runs in the server.
 package middleware
 
 import (
@@ -17,37 +17,41 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
-// IdempotencyHeader makes a mutation safe to repeat.
+// IdempotencyHeader carries the key that makes a request safe to retry.
 const IdempotencyHeader = "Idempotency-Key"
 
-// Guard stands before an edge's routes.
+// Guard wraps an API's routes. It authenticates each request, records it in the audit log, and applies its idempotency
+// key.
 type Guard struct {
 	Access *auth.Service
 	Ledger *idempotency.KeyStore
 	Log    *auditlog.Service
-	// Refuse writes a failure in the edge's own form.
+	// WriteError writes an error response in the API's own format.
 	Refuse func(http.ResponseWriter, *http.Request, error)
-	// TakesJSON, if set, tells by its pattern a PUT whose body is JSON too.
+	// TakesJSON reports whether the PUT route with the given pattern has a JSON body. If it is nil, no PUT route does.
 	TakesJSON func(pattern string) bool
 }
 
 type callerKey struct{}
 
-// Caller returns the key of a call that a guard has let in.
+// Caller returns the API key of a request that has passed a Guard.
 func Caller(ctx context.Context) *apikey.Key {
 	return ctx.Value(callerKey{}).(*apikey.Key) //nolint:errcheck // the guard has set it
 }
 
-// Bearer returns the token of a request's Authorization header.
+// BearerToken returns the token in a request's Authorization header, or "" if there is none.
 func Bearer(r *http.Request) string {
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(token)
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
 	}
-	return ""
+	return strings.TrimSpace(token)
 }
 
-// Serve passes on a call that has a valid API key. pattern is its route's, for the record.
-// A PUT's body is bytes, and is streamed. Every other is JSON.
+// Serve authenticates a request by the secret of an API key, and passes it to next. pattern is the route's pattern, for
+// the audit log.
+//
+// The body of a PUT is streamed to next. Any other body is JSON, and is read and checked first.
 func (g *Guard) Serve(w http.ResponseWriter, r *http.Request, secret, pattern string, next http.Handler) {
 	key, err := g.Access.Authenticate(r.Context(), secret)
 	if err != nil {
@@ -57,20 +61,27 @@ func (g *Guard) Serve(w http.ResponseWriter, r *http.Request, secret, pattern st
 	g.ServeKey(w, r, key, pattern, next)
 }
 
-// ServeKey is Serve for a call whose key the edge has found by itself.
+// ServeWithKey is like Serve, for a request that the caller has already authenticated.
 func (g *Guard) ServeKey(w http.ResponseWriter, r *http.Request, key *apikey.Key, pattern string, next http.Handler) {
-	g.record(w, r, key, pattern, func(w *statusRecorder, r *http.Request) error { return g.once(w, r, key, pattern, next) })
+	g.serveAudited(w, r, key, pattern, func(w *statusRecorder, r *http.Request) error {
+		return g.serveIdempotently(w, r, key, pattern, next)
+	})
 }
 
-// ServeAs is ServeKey for a call whose body is left alone.
+// ServeRaw is like ServeWithKey, but does not read the body and ignores the idempotency key.
 func (g *Guard) ServeAs(w http.ResponseWriter, r *http.Request, key *apikey.Key, pattern string, next http.Handler) {
-	g.record(w, r, key, pattern, func(w *statusRecorder, r *http.Request) error {
+	g.serveAudited(w, r, key, pattern, func(w *statusRecorder, r *http.Request) error {
 		next.ServeHTTP(w, r)
 		return nil
 	})
 }
 
-func (g *Guard) admit(w *statusRecorder, r *http.Request, key *apikey.Key, serve func(*statusRecorder, *http.Request) error) error {
+// A handlerFunc serves a request. It returns an error only if it has written no response.
+type handlerFunc func(*statusRecorder, *http.Request) error
+
+// serveAsCaller calls serve with a context that carries the API key, and that ends if the key expires or is revoked.
+func (g *Guard) serveAsCaller(w *statusRecorder, r *http.Request, key *apikey.Key, serve handlerFunc) error {
+	// net/http silently drops malformed parameters, which would change the meaning of the request.
 	if _, err := url.ParseQuery(r.URL.RawQuery); err != nil {
 		return errdefs.New(errdefs.Invalid, "the query is malformed: %v", err).WithHint("percent-encode its values")
 	}
@@ -79,11 +90,15 @@ func (g *Guard) admit(w *statusRecorder, r *http.Request, key *apikey.Key, serve
 	return serve(w, r.WithContext(ctx))
 }
 
-func (g *Guard) once(w *statusRecorder, r *http.Request, key *apikey.Key, pattern string, next http.Handler) error {
+// serveIdempotently reads the request's JSON body, if it has one, and calls next under the request's idempotency key.
+func (g *Guard) serveIdempotently(
+	w *statusRecorder, r *http.Request, key *apikey.Key, pattern string, next http.Handler,
+) error {
+	// The fingerprint detects a key that is reused for a different request. It is stored, so its format must not change.
 	fingerprint := sha256.New()
 	fmt.Fprintln(fingerprint, r.Method, r.URL.RequestURI(), r.ContentLength)
-	if (r.Method != http.MethodPut || g.TakesJSON != nil && g.TakesJSON(pattern)) && r.ContentLength != 0 {
-		body, err := takeJSON(w, r)
+	if g.hasJSONBody(r, pattern) {
+		body, err := bufferJSON(w, r)
 		if err != nil {
 			return err
 		}
@@ -95,8 +110,16 @@ func (g *Guard) once(w *statusRecorder, r *http.Request, key *apikey.Key, patter
 		next.ServeHTTP(w, r)
 		return nil
 	}
-	return g.Ledger.Do(r.Context(), key.Team, idempotencyKey, fingerprint.Sum(nil), func(ctx context.Context) bool {
+	attempt := func(ctx context.Context) (succeeded bool) {
 		next.ServeHTTP(w, r.WithContext(ctx))
 		return w.status < http.StatusMultipleChoices
-	})
+	}
+	return g.Ledger.Do(r.Context(), key.Team, idempotencyKey, fingerprint.Sum(nil), attempt)
+}
+
+func (g *Guard) hasJSONBody(r *http.Request, pattern string) bool {
+	if r.ContentLength == 0 {
+		return false
+	}
+	return r.Method != http.MethodPut || (g.TakesJSON != nil && g.TakesJSON(pattern))
 }

@@ -11,56 +11,61 @@ import (
 )
 
 const (
-	// DashboardPath is where the dashboard is, clear of E2B's routes.
+	// DashboardPath is the dashboard's URL path. It is not the root, because the E2B-compatible API has routes there.
 	DashboardPath = "/dashboard/"
-	// SessionCookie is in the name of each cookie that signs a browser in.
+	// SessionCookiePrefix is part of the name of every dashboard session cookie.
 	SessionCookie = "paddock_session_"
 )
 
-// Site knows under which names browsers may reach the dashboard.
+// Site decides which origins browsers may use for the dashboard.
 type Site struct {
-	// Public is the origin of a proxy before the server, if there is one.
+	// PublicOrigin is the origin of the proxy in front of the server, if there is a proxy.
 	Public string
 }
 
-// Origins returns those that a page may have which sent a request, the one to advertise first. It
-// refuses a name that anyone could have pointed at the server, which is how DNS rebinding works.
+// Origins returns the origins that the dashboard may have for the browser that sent a request, with the preferred
+// origin first. To prevent DNS rebinding, it rejects a host name that anyone could have pointed at the server.
 func (s Site) Origins(r *http.Request) ([]string, error) {
-	var origins []string
-	public, _ := url.Parse(s.Public) // the settings have checked it
 	host := strings.ToLower(r.Host)
-	name := (&url.URL{Host: host}).Hostname()
-	_, err := netip.ParseAddr(name)
+	hostname := (&url.URL{Host: host}).Hostname()
+
+	var origins []string
 	if s.Public != "" {
 		origins = append(origins, s.Public)
+		public, _ := url.Parse(s.Public) // validated with the server's settings
+		if hostname == public.Hostname() {
+			return origins, nil
+		}
 	}
-	switch {
-	case s.Public != "" && name == public.Hostname():
-		return origins, nil
-	case r.TLS != nil: // the browser has checked the name against the certificate
+	if r.TLS != nil {
+		// The browser has checked the host name against the server's certificate.
 		return append(origins, "https://"+strings.TrimSuffix(host, ":443")), nil
-	case err == nil || name == "localhost":
+	}
+	if _, err := netip.ParseAddr(hostname); err == nil || hostname == "localhost" {
 		return append(origins, "http://"+strings.TrimSuffix(host, ":80")), nil
 	}
-	return nil, errdefs.New(errdefs.Forbidden, "the dashboard is not served under the name %.200q", name).
+	return nil, errdefs.New(errdefs.Forbidden, "the dashboard is not served under the name %.200q", hostname).
 		WithHint("the operator can allow it with --public-url")
 }
 
-// Check refuses a request unless a page of the given origin sent it, and that is the server's own.
-func (s Site) Check(r *http.Request, origin string) error {
+// CheckOrigin prevents cross-site requests. It fails unless origin is one of the dashboard's own origins, and the
+// request comes from a page of that origin.
+func (s Site) CheckOrigin(r *http.Request, origin string) error {
 	origins, err := s.Origins(r)
 	if err != nil {
 		return err
 	}
+
+	// Browsers leave out the Origin header on plain same-origin reads.
 	sender := r.Header.Get("Origin")
-	site := r.Header.Get("Sec-Fetch-Site")
-	// Only a plain read of a page's own origin comes with no such header.
-	if sender == "" && (r.Method == http.MethodGet || r.Method == http.MethodHead) && r.Header.Get("Upgrade") == "" {
+	isPlainRead := (r.Method == http.MethodGet || r.Method == http.MethodHead) && r.Header.Get("Upgrade") == ""
+	if sender == "" && isPlainRead {
 		sender = origin
 	}
-	if sender == origin && slices.Contains(origins, origin) && (site == "" || site == "same-origin") {
+	fetchSite := r.Header.Get("Sec-Fetch-Site")
+	if sender == origin && slices.Contains(origins, origin) && (fetchSite == "" || fetchSite == "same-origin") {
 		return nil
 	}
-	return errdefs.New(errdefs.Forbidden, "a session serves only the dashboard's own pages, at %s", origins[0]).
-		WithHint("open it there, or use an API key; behind a proxy, the operator must give --public-url")
+	return errdefs.New(errdefs.Forbidden, "a browser session works only on the dashboard's own pages, at %s", origins[0]).
+		WithHint("open the dashboard there, or use an API key; behind a proxy, the operator must set --public-url")
 }

@@ -2,8 +2,9 @@ package middleware
 
 import "net/http"
 
-// ForBrowsers lets pages of any origin call next, and keeps its replies from running as pages.
-// Such a call gains nothing without a key: this form of CORS lets no cookie through.
+// AllowCrossOrigin lets web pages of any origin call next, and stops browsers from rendering its responses as pages.
+//
+// Allowing every origin is safe because browsers send no cookies under a wildcard, so a page still needs an API key.
 func ForBrowsers(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
@@ -14,12 +15,14 @@ func ForBrowsers(next http.Handler) http.Handler {
 			header.Set("Access-Control-Allow-Origin", "*")
 			header.Set("Access-Control-Expose-Headers", "*")
 		}
-		if r.Method != http.MethodOptions || r.Header.Get("Access-Control-Request-Method") == "" {
+
+		isPreflight := r.Method == http.MethodOptions && r.Header.Get("Access-Control-Request-Method") != ""
+		if !isPreflight {
 			next.ServeHTTP(w, r)
 			return
 		}
 		header.Set("Access-Control-Allow-Methods", "*")
-		header.Set("Access-Control-Allow-Headers", "*, Authorization")
+		header.Set("Access-Control-Allow-Headers", "*, Authorization") // the wildcard excludes Authorization
 		header.Set("Access-Control-Max-Age", "7200")
 		w.WriteHeader(http.StatusNoContent)
 	})
