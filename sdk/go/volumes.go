@@ -48,7 +48,7 @@ func (c *Client) CreateVolume(ctx context.Context, req VolumeRequest) (*Volume, 
 
 // ListVolumes returns the team's volumes, oldest first.
 func (c *Client) ListVolumes(ctx context.Context) ([]Volume, error) {
-	return list[Volume](ctx, c, "/v1/volumes", nil)
+	return list[Volume](ctx, c, "/v1/volumes", params())
 }
 
 // Volume returns the volume with the given ID or name.
