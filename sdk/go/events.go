@@ -56,7 +56,12 @@ func (c *Client) follow(ctx context.Context, path string, query url.Values, hand
 		if e.id != "" {
 			r.header.Set("Last-Event-ID", e.id)
 		}
-		return handle(e)
+		last, err := handle(e)
+		if err != nil {
+			// Reconnecting would resume after this event, and so hide the error and lose the event.
+			return last, permanentError{err}
+		}
+		return last, nil
 	}
 	return retrier.do(ctx, func() error {
 		res, err := c.send(ctx, r)

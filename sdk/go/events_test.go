@@ -75,3 +75,14 @@ func TestAStreamThatStopsEarlyIsAnError(t *testing.T) {
 		requireErrorIs(t, err, io.ErrUnexpectedEOF)
 	})
 }
+
+func TestACallbacksErrorIsNeverRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := newFake(t, ok("id: 1\nevent: entry\ndata: {}\n\n"), ok("event: end\ndata: {}\n\n"))
+		// A callback gets such an error if it makes a request of its own.
+		var callbackErr error = &ConnectionError{Err: io.ErrUnexpectedEOF}
+		_, err := client.FollowTurn(t.Context(), "turn", 0, func(TurnEvent) error { return callbackErr })
+		requireEqual(t, callbackErr, err)
+		requireEqual(t, 1, len(server.requests))
+	})
+}

@@ -19,6 +19,9 @@ const (
 	firstContactTimeout = 2 * time.Second
 )
 
+// permanentError makes a retrier return the error inside it, even if that error is of a retryable kind.
+type permanentError struct{ error }
+
 // retrier repeats an attempt with exponential backoff.
 type retrier struct {
 	client *Client
@@ -42,6 +45,10 @@ func (r *retrier) do(ctx context.Context, attempt func() error) error {
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
+		}
+		var permanent permanentError
+		if errors.As(err, &permanent) {
+			return permanent.error
 		}
 
 		if r.failingSince.IsZero() {
