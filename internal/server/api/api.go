@@ -47,28 +47,28 @@ import (
 
 // Services are the parts of the control plane that the API calls, and the server's own settings.
 type Services struct {
-	Access    *auth.Service
-	Ledger    *idempotency.KeyStore
-	Templates *templates.Service
-	Sandboxes *sandboxes.Service
-	Lifecycle *lifecycle.Service
-	Guests    *guestconn.Service
-	Commands  *commands.Service
-	Cells     *cells.Service
-	Files     *files.Service
-	Snapshots *snapshots.Service
-	Volumes   *volumes.Service
-	History   *history.Service
-	Secrets   *secrets.Service
-	Ports     *ports.Service
-	Tools     *tools.Service
-	Log       *auditlog.Service
-	Webhooks  *webhooks.Service
-	Agents    *agents.Service
-	Batches   *batches.Service
-	GPUs      *gpus.Service
-	Usage     *usage.Service
-	Replicas  *cluster.Group
+	Auth        *auth.Service
+	Idempotency *idempotency.KeyStore
+	Templates   *templates.Service
+	Sandboxes   *sandboxes.Service
+	Lifecycle   *lifecycle.Service
+	Guests      *guestconn.Service
+	Commands    *commands.Service
+	Cells       *cells.Service
+	Files       *files.Service
+	Snapshots   *snapshots.Service
+	Volumes     *volumes.Service
+	History     *history.Service
+	Secrets     *secrets.Service
+	Ports       *ports.Service
+	Tools       *tools.Service
+	Log         *auditlog.Service
+	Webhooks    *webhooks.Service
+	Agents      *agents.Service
+	Batches     *batches.Service
+	GPUs        *gpus.Service
+	Usage       *usage.Service
+	Replicas    *cluster.Group
 
 	// Metrics serves the server's metrics in Prometheus's format.
 	Metrics http.Handler
@@ -162,7 +162,7 @@ func serveProbe(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(
 
 // serveMetrics authenticates by itself instead of using the guard, so that a scraper does not fill the audit log.
 func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	key, err := s.Access.Authenticate(r.Context(), middleware.Bearer(r))
+	key, err := s.Auth.Authenticate(r.Context(), middleware.BearerToken(r))
 	if err != nil {
 		writeProblem(w, r, err)
 		return

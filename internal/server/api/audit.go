@@ -144,8 +144,8 @@ func (s *server) exportAuditLog(w http.ResponseWriter, r *http.Request, in *Team
 	if !started {
 		return err
 	}
-	middleware.AbortOn(err)
-	middleware.AbortOn(out.Flush())
+	middleware.AbortIfError(err)
+	middleware.AbortIfError(out.Flush())
 	return nil
 }
 

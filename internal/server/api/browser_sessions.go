@@ -51,7 +51,7 @@ func (s *server) createSignInLink(ctx context.Context, in *BrowserRequest) (*res
 	if err != nil {
 		return nil, err
 	}
-	credential, err := s.Access.CreateSignInLink(ctx, caller(ctx))
+	credential, err := s.Auth.CreateSignInLink(ctx, caller(ctx))
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ type signInOutput struct {
 
 func (s *server) signIn(ctx context.Context, in *BrowserRequest) (*signInOutput, error) {
 	origin := in.origin() // authenticate has checked it
-	credential, err := s.Access.SignIn(ctx, caller(ctx), origin)
+	credential, err := s.Auth.SignIn(ctx, caller(ctx), origin)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ type signOutOutput struct {
 }
 
 func (s *server) signOut(ctx context.Context, in *BrowserRequest) (*signOutOutput, error) {
-	if err := s.Access.SignOut(ctx, caller(ctx)); err != nil {
+	if err := s.Auth.SignOut(ctx, caller(ctx)); err != nil {
 		return nil, err
 	}
 	// A negative age deletes the cookie.
@@ -111,7 +111,7 @@ func (s *server) authenticateSession(r *http.Request, token string) (*apikey.Key
 	}
 	cookies = cookies[:min(len(cookies), maxSessionCookies)]
 
-	key, origin, err := s.Access.AuthenticateSession(r.Context(), token, cookies)
+	key, origin, err := s.Auth.AuthenticateSession(r.Context(), token, cookies)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func sessionCookie(origin, value string, maxAge int) http.Cookie {
 // sessionCookieName includes a hash of the origin. Browsers share cookies between the ports of a host, so two servers
 // on one host would otherwise overwrite each other's cookie.
 func sessionCookieName(origin string) string {
-	name := fmt.Sprintf("%s%.4x", middleware.SessionCookie, sha256.Sum256([]byte(origin)))
+	name := fmt.Sprintf("%s%.4x", middleware.SessionCookiePrefix, sha256.Sum256([]byte(origin)))
 	if isHTTPS(origin) {
 		return "__Host-" + name
 	}

@@ -57,7 +57,7 @@ func (s *server) readOutput(w http.ResponseWriter, r *http.Request, in *readOutp
 		return writeAndFlush(w, event.GetData())
 	})
 	if started {
-		middleware.AbortOn(err)
+		middleware.AbortIfError(err)
 	}
 	return err
 }

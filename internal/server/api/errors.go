@@ -50,7 +50,7 @@ func newProblem(err *errdefs.Error) *problem {
 
 // problemOf returns the response for a request that failed with err.
 func problemOf(ctx context.Context, err error) *problem {
-	return newProblem(middleware.Explain(ctx, err))
+	return newProblem(middleware.PublicError(ctx, err))
 }
 
 func writeProblem(w http.ResponseWriter, r *http.Request, err error) {

@@ -78,7 +78,7 @@ func (s *server) download(
 
 		// Hiding any ReadFrom method of w makes the copy use this buffer.
 		_, err := io.CopyBuffer(struct{ io.Writer }{w}, download, make([]byte, bufferSize))
-		middleware.AbortOn(err)
+		middleware.AbortIfError(err)
 		return nil
 	})
 }

@@ -17,13 +17,13 @@ func caller(ctx context.Context) *apikey.Key { return middleware.Caller(ctx) }
 // guard wraps all the routes at once, so that no route can forget to authenticate its caller.
 func (s *server) guard(mux *http.ServeMux) http.Handler {
 	guard := &middleware.Guard{
-		Access:    s.Access,
-		Ledger:    s.Ledger,
-		Log:       s.Log,
-		Refuse:    writeProblem,
-		TakesJSON: s.putTakesJSON,
+		Auth:        s.Auth,
+		Idempotency: s.Idempotency,
+		Log:         s.Log,
+		WriteError:  writeProblem,
+		TakesJSON:   s.putTakesJSON,
 	}
-	return middleware.ForBrowsers(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return middleware.AllowCrossOrigin(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, pattern := mux.Handler(r)
 		var next http.Handler = mux
 		if pattern == "" {
@@ -44,7 +44,7 @@ func (s *server) guard(mux *http.ServeMux) http.Handler {
 			guard.Reject(w, r, pattern, err)
 			return
 		}
-		guard.ServeKey(w, r, key, pattern, next)
+		guard.ServeWithKey(w, r, key, pattern, next)
 	}))
 }
 
@@ -59,19 +59,19 @@ func (s *server) authenticate(r *http.Request, pattern string) (*apikey.Key, err
 			return nil, err
 		}
 		if strings.HasPrefix(credential, auth.LinkPrefix) {
-			return s.Access.RedeemSignInLink(r.Context(), credential)
+			return s.Auth.RedeemSignInLink(r.Context(), credential)
 		}
 	}
 	if strings.HasPrefix(credential, auth.SessionPrefix) {
 		return s.authenticateSession(r, credential)
 	}
-	return s.Access.Authenticate(r.Context(), credential)
+	return s.Auth.Authenticate(r.Context(), credential)
 }
 
 // credentialOf returns a request's bearer token. A browser cannot set headers on a WebSocket, so it offers its session
 // token as a subprotocol instead.
 func credentialOf(r *http.Request) string {
-	credential := middleware.Bearer(r)
+	credential := middleware.BearerToken(r)
 	for protocol := range strings.SplitSeq(r.Header.Get("Sec-WebSocket-Protocol"), ",") {
 		protocol = strings.TrimSpace(protocol)
 		if strings.HasPrefix(protocol, auth.SessionPrefix) {

@@ -25,7 +25,7 @@ func (s *server) addKeyRoutes() {
 }
 
 func (s *server) getIdentity(ctx context.Context, _ *none) (*response[paddock.Identity], error) {
-	team, err := s.Access.CallerTeam(ctx, caller(ctx))
+	team, err := s.Auth.CallerTeam(ctx, caller(ctx))
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func (s *server) createKey(ctx context.Context, in *createKeyInput) (*response[p
 		req.Scopes = append(req.Scopes, apikey.Scope(scope))
 	}
 
-	key, secret, err := s.Access.CreateKey(ctx, caller(ctx), req)
+	key, secret, err := s.Auth.CreateKey(ctx, caller(ctx), req)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ type listKeysInput struct {
 
 func (s *server) listKeys(ctx context.Context, in *listKeysInput) (*pageResponse[paddock.Key], error) {
 	fetch := func(page database.Page) ([]*apikey.Key, error) {
-		return s.Access.ListKeys(ctx, caller(ctx), in.Team, page)
+		return s.Auth.ListKeys(ctx, caller(ctx), in.Team, page)
 	}
 	sortKey := func(key *apikey.Key) (time.Time, string) { return key.CreatedAt, key.ID }
 	return respondPage(in.Paging, fetch, sortKey, keyInfo)
@@ -74,7 +74,7 @@ type revokeKeyInput struct {
 }
 
 func (s *server) revokeKey(ctx context.Context, in *revokeKeyInput) (*none, error) {
-	return nil, s.Access.RevokeKey(ctx, caller(ctx), in.Key)
+	return nil, s.Auth.RevokeKey(ctx, caller(ctx), in.Key)
 }
 
 func keyInfo(key *apikey.Key) paddock.Key {

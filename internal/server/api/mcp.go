@@ -40,7 +40,7 @@ func (b mcpBackend) Tools(ctx context.Context) ([]paddock.Tool, error) {
 func (b mcpBackend) Call(ctx context.Context, ref string, call paddock.ToolCall) (*paddock.ToolResult, error) {
 	result, err := b.server.runTool(ctx, SandboxRef{Sandbox: ref}, call, b.idempotent)
 	if err != nil {
-		return nil, middleware.Explain(ctx, err)
+		return nil, middleware.PublicError(ctx, err)
 	}
 	return result, nil
 }
@@ -56,7 +56,7 @@ func (b mcpBackend) Find(ctx context.Context, ref string) (*paddock.SandboxInfo,
 func (b mcpBackend) Create(ctx context.Context, req paddock.CreateRequest) (*paddock.SandboxInfo, error) {
 	box, _, err := b.server.Lifecycle.Create(ctx, caller(ctx), lifecycle.RequestOf(req))
 	if err != nil {
-		return nil, middleware.Explain(ctx, err)
+		return nil, middleware.PublicError(ctx, err)
 	}
 	return new(sandboxInfo(box)), nil
 }

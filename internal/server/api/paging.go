@@ -66,7 +66,7 @@ func respondPage[From, To any](
 	convert func(From) To,
 ) (*pageResponse[To], error) {
 	// Fetching one extra record shows whether there is a next page.
-	query, ok := middleware.PageAt(paging.Cursor, paging.Limit+1)
+	query, ok := middleware.ParseCursor(paging.Cursor, paging.Limit+1)
 	if !ok {
 		return nil, errBadCursor()
 	}
@@ -78,7 +78,7 @@ func respondPage[From, To any](
 	var page paddock.Page[To]
 	if len(records) > paging.Limit {
 		records = records[:paging.Limit]
-		page.NextCursor = middleware.Cursor(sortKey(records[len(records)-1]))
+		page.NextCursor = middleware.FormatCursor(sortKey(records[len(records)-1]))
 	}
 	page.Items = convertAll(records, convert)
 	return &pageResponse[To]{Body: page}, nil

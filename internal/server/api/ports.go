@@ -67,7 +67,7 @@ func (s *server) connectPort(w http.ResponseWriter, r *http.Request, in *PortRef
 	w.Header().Set("Upgrade", "tcp")
 	w.WriteHeader(http.StatusSwitchingProtocols)
 	client, buffered, err := http.NewResponseController(w).Hijack()
-	middleware.AbortOn(err)
+	middleware.AbortIfError(err)
 
 	// The request's context ends if the API key is revoked or the server stops.
 	stop := context.AfterFunc(ctx, func() {

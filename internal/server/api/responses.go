@@ -58,7 +58,7 @@ func createdOrExisting[T any](body T, created bool) *statusResponse[T] {
 
 func writeJSON(w http.ResponseWriter, status int, mediaType string, body any) {
 	var encoded bytes.Buffer
-	middleware.AbortOn(jsonFormat.Marshal(&encoded, body))
+	middleware.AbortIfError(jsonFormat.Marshal(&encoded, body))
 	w.Header().Set("Content-Type", mediaType)
 	w.Header().Set("Content-Length", strconv.Itoa(encoded.Len()))
 	w.WriteHeader(status)
@@ -68,7 +68,7 @@ func writeJSON(w http.ResponseWriter, status int, mediaType string, body any) {
 // serveUpload calls store, which reads the request body, and responds with its result as JSON. It responds to an error
 // itself, because store may not have read the whole body.
 func serveUpload[T any](w http.ResponseWriter, r *http.Request, store func() (T, error)) {
-	middleware.Receive(w, r, func() {
+	middleware.ServeUpload(w, r, func() {
 		result, err := store()
 		if err != nil {
 			w.Header().Set("Connection", "close")
@@ -106,7 +106,7 @@ func (a *attachment) finish(err error) error {
 		_, err = a.Write(nil) // an empty download needs its headers too
 	}
 	if a.started {
-		middleware.AbortOn(err)
+		middleware.AbortIfError(err)
 	}
 	return err
 }

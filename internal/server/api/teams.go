@@ -39,12 +39,12 @@ func (s *server) addTeamRoutes() {
 type createTeamInput struct{ Body paddock.TeamRequest }
 
 func (s *server) createTeam(ctx context.Context, in *createTeamInput) (*response[paddock.Team], error) {
-	team, err := s.Access.CreateTeam(ctx, caller(ctx), in.Body.Name)
+	team, err := s.Auth.CreateTeam(ctx, caller(ctx), in.Body.Name)
 	return respond(s.teamInfo, team, err)
 }
 
 func (s *server) listTeams(ctx context.Context, in *Paging) (*pageResponse[paddock.Team], error) {
-	fetch := func(page database.Page) ([]*apikey.Team, error) { return s.Access.ListTeams(ctx, caller(ctx), page) }
+	fetch := func(page database.Page) ([]*apikey.Team, error) { return s.Auth.ListTeams(ctx, caller(ctx), page) }
 	sortKey := func(team *apikey.Team) (time.Time, string) { return team.CreatedAt, team.ID }
 	return respondPage(*in, fetch, sortKey, s.teamInfo)
 }
@@ -66,12 +66,12 @@ func (s *server) updateTeam(ctx context.Context, in *updateTeamInput) (*response
 		RotateKey:    in.Body.RotateKey,
 		Isolation:    (*sandbox.Isolation)(in.Body.RequireIsolation),
 	}
-	team, err := s.Access.UpdateTeam(ctx, caller(ctx), in.Team, change)
+	team, err := s.Auth.UpdateTeam(ctx, caller(ctx), in.Team, change)
 	return respond(s.teamInfo, team, err)
 }
 
 func (s *server) deleteTeam(ctx context.Context, in *TeamRef) (*none, error) {
-	return nil, s.Access.DeleteTeam(ctx, caller(ctx), in.Team)
+	return nil, s.Auth.DeleteTeam(ctx, caller(ctx), in.Team)
 }
 
 func (s *server) teamInfo(team *apikey.Team) paddock.Team {
@@ -85,7 +85,7 @@ func (s *server) teamInfo(team *apikey.Team) paddock.Team {
 		Key:              team.Key,
 		RequireIsolation: string(team.Isolation),
 	}
-	if err := s.Access.Keyring.CheckKey(team.ID); err != nil {
+	if err := s.Auth.Keyring.CheckKey(team.ID); err != nil {
 		info.KeyError = errdefs.From(err).Message
 	}
 	// A nil ceiling means no limit, whereas an empty ceiling allows nothing.

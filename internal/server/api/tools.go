@@ -80,7 +80,7 @@ func (s *server) runTool(
 		return callErr == nil && !result.IsError
 	}
 	key := "tool " + idempotency.ID(ctx, ids.Command)
-	if err := s.Ledger.Do(ctx, caller(ctx).Team, key, nil, attempt); err != nil {
+	if err := s.Idempotency.Do(ctx, caller(ctx).Team, key, nil, attempt); err != nil {
 		return nil, err
 	}
 	return result, callErr

@@ -38,7 +38,7 @@ func errUnsupported(feature, hint string) error {
 
 // writeError is the errorWriter of the control API and the content API.
 func writeError(w http.ResponseWriter, r *http.Request, err error) {
-	problem := middleware.Explain(r.Context(), err)
+	problem := middleware.PublicError(r.Context(), err)
 	switch {
 	case problem.Code == errdefs.Unauthenticated:
 		problem.Hint = "run `eval \"$(paddock env)\"` on the server's host to set E2B_API_KEY"
@@ -59,13 +59,13 @@ func writeError(w http.ResponseWriter, r *http.Request, err error) {
 
 // writeEnvdError is the errorWriter of envd, outside its RPCs.
 func writeEnvdError(w http.ResponseWriter, r *http.Request, err error) {
-	status, message := guestError(middleware.Explain(r.Context(), err))
+	status, message := guestError(middleware.PublicError(r.Context(), err))
 	writeJSON(w, status, errorBody{Code: status, Message: message})
 }
 
 // writeInterpreterError is the errorWriter of the code interpreter, whose errors are plain text.
 func writeInterpreterError(w http.ResponseWriter, r *http.Request, err error) {
-	status, message := guestError(middleware.Explain(r.Context(), err))
+	status, message := guestError(middleware.PublicError(r.Context(), err))
 	http.Error(w, message, status)
 }
 
@@ -136,7 +136,7 @@ func rpcError(ctx context.Context, err error) error {
 		return errDeadlineExceeded()
 	}
 
-	problem := middleware.Explain(ctx, err)
+	problem := middleware.PublicError(ctx, err)
 	status, message := guestError(problem)
 	code, known := rpcCodes[status]
 	switch {

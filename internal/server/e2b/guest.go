@@ -51,9 +51,9 @@ func fromHome(name string) string {
 func (s *server) sandboxHandler(address ports.Address) http.Handler {
 	switch address.Port {
 	case envdPort:
-		return middleware.ForBrowsers(s.guestHandler(address, &s.envd, writeEnvdError))
+		return middleware.AllowCrossOrigin(s.guestHandler(address, &s.envd, writeEnvdError))
 	case interpreterPort:
-		return middleware.ForBrowsers(s.guestHandler(address, &s.interpreter, writeInterpreterError))
+		return middleware.AllowCrossOrigin(s.guestHandler(address, &s.interpreter, writeInterpreterError))
 	}
 	return s.proxyHandler(address)
 }
@@ -95,7 +95,7 @@ func (s *server) guestHandler(address ports.Address, routes *routeTable, writeEr
 
 		g := guest{Target: sandboxes.Target{Caller: caller, Ref: sandboxID}, user: requestedUser(r)}
 		ctx := context.WithValue(r.Context(), guestKey{}, g)
-		s.guard(writeErr).ServeAs(w, r.WithContext(ctx), caller, pattern, handler)
+		s.guard(writeErr).ServeRaw(w, r.WithContext(ctx), caller, pattern, handler)
 	}
 }
 

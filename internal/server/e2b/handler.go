@@ -106,7 +106,7 @@ func decodeStrict(body []byte, value any) error {
 
 func writeJSON(w http.ResponseWriter, status int, body any) {
 	encoded, err := json.Marshal(body)
-	middleware.AbortOn(err)
+	middleware.AbortIfError(err)
 
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.Itoa(len(encoded)))
@@ -117,7 +117,7 @@ func writeJSON(w http.ResponseWriter, status int, body any) {
 // withStreamedBody wraps a handler that may reply before it has read the whole request body.
 func withStreamedBody(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		middleware.Receive(w, r, func() { next.ServeHTTP(w, r) })
+		middleware.ServeUpload(w, r, func() { next.ServeHTTP(w, r) })
 	})
 }
 

@@ -171,7 +171,7 @@ func (s *server) execute(c *call, in *executeRequest) (any, error) {
 	}
 	run.out.finish(err)
 	// Clients would take a stream that closes cleanly to be complete.
-	middleware.AbortOn(err)
+	middleware.AbortIfError(err)
 	return nil, nil //nolint:nilnil // the reply has been written
 }
 

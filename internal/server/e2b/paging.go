@@ -42,7 +42,7 @@ func (l listing[T]) page(c *call) ([]T, error) {
 	}
 	if len(records) > size {
 		records = records[:size]
-		c.w.Header().Set("X-Next-Token", middleware.Cursor(l.sortKey(records[size-1])))
+		c.w.Header().Set("X-Next-Token", middleware.FormatCursor(l.sortKey(records[size-1])))
 	}
 	return records, nil
 }
@@ -51,7 +51,7 @@ func (l listing[T]) all() ([]T, error) { return l.collect("", math.MaxInt) }
 
 // collect fetches the records after a cursor, until at least count have passed the filter or the list ends.
 func (l listing[T]) collect(cursor string, count int) ([]T, error) {
-	page, ok := middleware.PageAt(cursor, min(max(count, defaultPageSize), maxPageSize))
+	page, ok := middleware.ParseCursor(cursor, min(max(count, defaultPageSize), maxPageSize))
 	if !ok {
 		return nil, errdefs.New(errdefs.Invalid, "nextToken is invalid").
 			WithHint("pass the X-Next-Token header of the previous page unchanged")

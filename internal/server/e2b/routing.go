@@ -59,10 +59,10 @@ func (s *server) handlerFor(r *http.Request) http.Handler {
 	firstSegment, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	switch firstSegment {
 	case "sandboxes", "v2", "v3", "templates", "snapshots", "secrets", "volumes", "teams":
-		return middleware.ForBrowsers(http.HandlerFunc(s.serveControl))
+		return middleware.AllowCrossOrigin(http.HandlerFunc(s.serveControl))
 	case "volumecontent", "templatecontent":
 		handler, _ := s.content.match(r, writeError)
-		return middleware.ForBrowsers(handler)
+		return middleware.AllowCrossOrigin(handler)
 	}
 	return nil
 }
@@ -70,7 +70,7 @@ func (s *server) handlerFor(r *http.Request) http.Handler {
 func (s *server) serveControl(w http.ResponseWriter, r *http.Request) {
 	secret := r.Header.Get("X-Api-Key")
 	if secret == "" {
-		secret = middleware.Bearer(r)
+		secret = middleware.BearerToken(r)
 	}
 	handler, pattern := s.control.match(r, writeError)
 	s.guard(writeError).Serve(w, r, secret, pattern, handler)
@@ -78,5 +78,5 @@ func (s *server) serveControl(w http.ResponseWriter, r *http.Request) {
 
 // guard returns the middleware that authenticates and audits requests.
 func (s *server) guard(writeErr errorWriter) *middleware.Guard {
-	return &middleware.Guard{Access: s.Access, Ledger: s.Ledger, Log: s.Log, Refuse: writeErr}
+	return &middleware.Guard{Auth: s.Access, Idempotency: s.Ledger, Log: s.Log, WriteError: writeErr}
 }

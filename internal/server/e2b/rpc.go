@@ -28,7 +28,7 @@ func (jsonCodec) Marshal(message any) ([]byte, error) {
 }
 
 func (jsonCodec) Unmarshal(data []byte, message any) error {
-	if err := middleware.CheckJSON(data); err != nil {
+	if err := middleware.CheckJSONComplexity(data); err != nil {
 		return err
 	}
 	return decodeStrict(data, message)

@@ -49,6 +49,6 @@ func (s *stream[T]) finish(err error) {
 
 	s.timer.Stop()
 	if isSandboxGone(err) {
-		middleware.AbortOn(err)
+		middleware.AbortIfError(err)
 	}
 }

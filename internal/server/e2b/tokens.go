@@ -22,7 +22,7 @@ import (
 func (s *server) addContentRoute(pattern string, purpose scopedtoken.Purpose, next http.Handler) {
 	s.content.Handle(pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		pathToken := r.PathValue("token")
-		token := cmp.Or(pathToken, middleware.Bearer(r))
+		token := cmp.Or(pathToken, middleware.BearerToken(r))
 		caller, err := s.Passes.Check(r.Context(), purpose, r.PathValue("subject"), token)
 
 		// The guard writes the path to the audit log, where no token may appear.
@@ -34,7 +34,7 @@ func (s *server) addContentRoute(pattern string, purpose scopedtoken.Purpose, ne
 			s.guard(writeError).Reject(w, r, pattern, err)
 			return
 		}
-		s.guard(writeError).ServeAs(w, r, caller, pattern, next)
+		s.guard(writeError).ServeRaw(w, r, caller, pattern, next)
 	}))
 }
 

@@ -45,7 +45,7 @@ func (s *server) download(c *call, _ *empty) (any, error) {
 	return nil, s.Files.Download(c.Context(), g.Target, guestapi.FilePath, req, func(body *guestapi.Download) error {
 		setDownloadHeaders(c.w, name, body.Length)
 		_, err := io.Copy(c.w, body)
-		middleware.AbortOn(err)
+		middleware.AbortIfError(err)
 		return nil
 	})
 }

@@ -130,7 +130,7 @@ func (s *server) readVolumeFile(c *call, _ *empty) (any, error) {
 		return c.w
 	})
 	if replying {
-		middleware.AbortOn(err)
+		middleware.AbortIfError(err)
 	}
 	return nil, err
 }

@@ -103,7 +103,7 @@ func isAPIKey(text string) bool {
 // isPaddockCookie reports whether a cookie is a port's token or a dashboard's session, which no sandbox may see or set.
 func isPaddockCookie(cookie string) bool {
 	name, _, _ := strings.Cut(cookie, "=")
-	return strings.TrimSpace(name) == tokenCookie || strings.Contains(name, middleware.SessionCookie)
+	return strings.TrimSpace(name) == tokenCookie || strings.Contains(name, middleware.SessionCookiePrefix)
 }
 
 // confineCookies keeps a sandbox's reply from setting Paddock's own cookies, or any cookie for other hosts.

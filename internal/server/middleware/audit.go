@@ -31,7 +31,7 @@ func (g *Guard) serveAudited(w http.ResponseWriter, r *http.Request, key *apikey
 	}()
 
 	if err := g.serveAsCaller(recorder, r, key, fn); err != nil {
-		g.Refuse(recorder, r, err)
+		g.WriteError(recorder, r, err)
 	}
 	if recorder.status < http.StatusBadRequest {
 		outcome = audit.OK
@@ -44,7 +44,7 @@ func (g *Guard) serveAudited(w http.ResponseWriter, r *http.Request, key *apikey
 // request is recorded once the database is back and the credential has proved valid.
 func (g *Guard) Reject(w http.ResponseWriter, r *http.Request, pattern string, reason error) {
 	recorder := &statusRecorder{ResponseWriter: w}
-	g.Refuse(recorder, r, reason)
+	g.WriteError(recorder, r, reason)
 	if unchecked, ok := errors.AsType[*audit.UncheckedError](reason); ok {
 		ctx, _ := beginCall(r, "")
 		event := requestEvent(ctx, r, pattern, recorder.status)

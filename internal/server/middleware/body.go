@@ -34,7 +34,7 @@ func ReadJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		return nil, errdefs.New(errdefs.Invalid, "the request body is not UTF-8").
 			WithHint("encode it as UTF-8, and send binary data as a file or in a base64 field")
 	}
-	if err := CheckJSON(body); err != nil {
+	if err := CheckJSONComplexity(body); err != nil {
 		return nil, err
 	}
 	return body, nil
@@ -48,7 +48,7 @@ const (
 
 // CheckJSONComplexity rejects JSON that has too many values or is nested too deeply. It only counts punctuation, so it
 // allocates nothing and leaves syntax errors to the decoder.
-func CheckJSON(text []byte) error {
+func CheckJSONComplexity(text []byte) error {
 	values := 1
 	depth := 0
 	inString := false
@@ -113,7 +113,7 @@ func errBodyTooLarge(limit int64) error {
 
 // ServeUpload calls respond, which reads the request body and writes the response. It makes sure that the client gets
 // the response even if respond stops reading early.
-func Receive(w http.ResponseWriter, r *http.Request, respond func()) {
+func ServeUpload(w http.ResponseWriter, r *http.Request, respond func()) {
 	controller := http.NewResponseController(w)
 	_ = controller.EnableFullDuplex()
 	respond()
@@ -127,7 +127,7 @@ func Receive(w http.ResponseWriter, r *http.Request, respond func()) {
 
 // AbortIfError aborts the response if err is not nil. Once a body has begun, breaking the connection is the only way to
 // tell the client that the body is incomplete.
-func AbortOn(err error) {
+func AbortIfError(err error) {
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}

@@ -5,7 +5,7 @@ import "net/http"
 // AllowCrossOrigin lets web pages of any origin call next, and stops browsers from rendering its responses as pages.
 //
 // Allowing every origin is safe because browsers send no cookies under a wildcard, so a page still needs an API key.
-func ForBrowsers(next http.Handler) http.Handler {
+func AllowCrossOrigin(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("X-Content-Type-Options", "nosniff")

@@ -9,13 +9,13 @@ import (
 )
 
 // FormatCursor returns the cursor for the page that follows a record, in a list that is ordered by time and ID.
-func Cursor(at time.Time, id string) string {
+func FormatCursor(at time.Time, id string) string {
 	return base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d %s", at.UnixMicro(), id))
 }
 
 // ParseCursor returns the page that starts at a cursor, and reports whether the cursor is valid. An empty cursor
 // selects the first page.
-func PageAt(cursor string, limit int) (page database.Page, ok bool) {
+func ParseCursor(cursor string, limit int) (page database.Page, ok bool) {
 	page.Limit = limit
 	if cursor == "" {
 		return page, true

@@ -69,7 +69,7 @@ func Status(code errdefs.Code) int {
 
 // PublicError converts the error of a request to the error that the client is shown. It logs internal errors, whose
 // details the client does not see.
-func Explain(ctx context.Context, err error) *errdefs.Error {
+func PublicError(ctx context.Context, err error) *errdefs.Error {
 	if ctx.Err() != nil {
 		// The cancellation explains the failure better than the error that it led to. Unless its cause has a code, such
 		// as a revoked key, the server is stopping or the client has gone and will not see the error anyway.

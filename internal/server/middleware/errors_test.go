@@ -13,10 +13,10 @@ import (
 
 func TestAFullDiskIsNotAnInternalError(t *testing.T) {
 	full := os.WriteFile("/dev/full", []byte("x"), 0)
-	require.Equal(t, errdefs.StorageFull, Explain(t.Context(), full).Code)
+	require.Equal(t, errdefs.StorageFull, PublicError(t.Context(), full).Code)
 	sandboxFull := errdefs.New(errdefs.DiskFull, "%v", full)
-	require.Equal(t, errdefs.DiskFull, Explain(t.Context(), sandboxFull).Code)
-	require.Equal(t, errdefs.Internal, Explain(t.Context(), errors.New("something else")).Code)
+	require.Equal(t, errdefs.DiskFull, PublicError(t.Context(), sandboxFull).Code)
+	require.Equal(t, errdefs.Internal, PublicError(t.Context(), errors.New("something else")).Code)
 }
 
 func TestACancelledRequestReportsWhyItWasCancelled(t *testing.T) {
@@ -26,6 +26,6 @@ func TestACancelledRequestReportsWhyItWasCancelled(t *testing.T) {
 	} {
 		ctx, cancel := context.WithCancelCause(t.Context())
 		cancel(cause)
-		require.Equal(t, want, Explain(ctx, errors.New("a consequence")).Code)
+		require.Equal(t, want, PublicError(ctx, errors.New("a consequence")).Code)
 	}
 }

@@ -23,11 +23,11 @@ const IdempotencyHeader = "Idempotency-Key"
 // Guard wraps an API's routes. It authenticates each request, records it in the audit log, and applies its idempotency
 // key.
 type Guard struct {
-	Access *auth.Service
-	Ledger *idempotency.KeyStore
-	Log    *auditlog.Service
+	Auth        *auth.Service
+	Idempotency *idempotency.KeyStore
+	Log         *auditlog.Service
 	// WriteError writes an error response in the API's own format.
-	Refuse func(http.ResponseWriter, *http.Request, error)
+	WriteError func(http.ResponseWriter, *http.Request, error)
 	// TakesJSON reports whether the PUT route with the given pattern has a JSON body. If it is nil, no PUT route does.
 	TakesJSON func(pattern string) bool
 }
@@ -40,7 +40,7 @@ func Caller(ctx context.Context) *apikey.Key {
 }
 
 // BearerToken returns the token in a request's Authorization header, or "" if there is none.
-func Bearer(r *http.Request) string {
+func BearerToken(r *http.Request) string {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return ""
@@ -53,23 +53,23 @@ func Bearer(r *http.Request) string {
 //
 // The body of a PUT is streamed to next. Any other body is JSON, and is read and checked first.
 func (g *Guard) Serve(w http.ResponseWriter, r *http.Request, secret, pattern string, next http.Handler) {
-	key, err := g.Access.Authenticate(r.Context(), secret)
+	key, err := g.Auth.Authenticate(r.Context(), secret)
 	if err != nil {
 		g.Reject(w, r, pattern, err)
 		return
 	}
-	g.ServeKey(w, r, key, pattern, next)
+	g.ServeWithKey(w, r, key, pattern, next)
 }
 
 // ServeWithKey is like Serve, for a request that the caller has already authenticated.
-func (g *Guard) ServeKey(w http.ResponseWriter, r *http.Request, key *apikey.Key, pattern string, next http.Handler) {
+func (g *Guard) ServeWithKey(w http.ResponseWriter, r *http.Request, key *apikey.Key, pattern string, next http.Handler) {
 	g.serveAudited(w, r, key, pattern, func(w *statusRecorder, r *http.Request) error {
 		return g.serveIdempotently(w, r, key, pattern, next)
 	})
 }
 
 // ServeRaw is like ServeWithKey, but does not read the body and ignores the idempotency key.
-func (g *Guard) ServeAs(w http.ResponseWriter, r *http.Request, key *apikey.Key, pattern string, next http.Handler) {
+func (g *Guard) ServeRaw(w http.ResponseWriter, r *http.Request, key *apikey.Key, pattern string, next http.Handler) {
 	g.serveAudited(w, r, key, pattern, func(w *statusRecorder, r *http.Request) error {
 		next.ServeHTTP(w, r)
 		return nil
@@ -85,7 +85,7 @@ func (g *Guard) serveAsCaller(w *statusRecorder, r *http.Request, key *apikey.Ke
 	if _, err := url.ParseQuery(r.URL.RawQuery); err != nil {
 		return errdefs.New(errdefs.Invalid, "the query is malformed: %v", err).WithHint("percent-encode its values")
 	}
-	ctx, cancel := g.Access.WhileValid(context.WithValue(r.Context(), callerKey{}, key), key)
+	ctx, cancel := g.Auth.WhileValid(context.WithValue(r.Context(), callerKey{}, key), key)
 	defer cancel()
 	return serve(w, r.WithContext(ctx))
 }
@@ -114,7 +114,7 @@ func (g *Guard) serveIdempotently(
 		next.ServeHTTP(w, r.WithContext(ctx))
 		return w.status < http.StatusMultipleChoices
 	}
-	return g.Ledger.Do(r.Context(), key.Team, idempotencyKey, fingerprint.Sum(nil), attempt)
+	return g.Idempotency.Do(r.Context(), key.Team, idempotencyKey, fingerprint.Sum(nil), attempt)
 }
 
 func (g *Guard) hasJSONBody(r *http.Request, pattern string) bool {

@@ -14,13 +14,13 @@ const (
 	// DashboardPath is the dashboard's URL path. It is not the root, because the E2B-compatible API has routes there.
 	DashboardPath = "/dashboard/"
 	// SessionCookiePrefix is part of the name of every dashboard session cookie.
-	SessionCookie = "paddock_session_"
+	SessionCookiePrefix = "paddock_session_"
 )
 
 // Site decides which origins browsers may use for the dashboard.
 type Site struct {
 	// PublicOrigin is the origin of the proxy in front of the server, if there is a proxy.
-	Public string
+	PublicOrigin string
 }
 
 // Origins returns the origins that the dashboard may have for the browser that sent a request, with the preferred
@@ -30,9 +30,9 @@ func (s Site) Origins(r *http.Request) ([]string, error) {
 	hostname := (&url.URL{Host: host}).Hostname()
 
 	var origins []string
-	if s.Public != "" {
-		origins = append(origins, s.Public)
-		public, _ := url.Parse(s.Public) // validated with the server's settings
+	if s.PublicOrigin != "" {
+		origins = append(origins, s.PublicOrigin)
+		public, _ := url.Parse(s.PublicOrigin) // validated with the server's settings
 		if hostname == public.Hostname() {
 			return origins, nil
 		}

@@ -13,7 +13,7 @@ import (
 func TestOriginsRejectsANameThatAnyoneCouldRegister(t *testing.T) {
 	t.Parallel()
 	const proxy = "https://proxy.test"
-	site := Site{Public: proxy}
+	site := Site{PublicOrigin: proxy}
 	for url, want := range map[string][]string{
 		"http://proxy.test":      {proxy},
 		"http://LOCALHOST:8700":  {proxy, "http://localhost:8700"},

@@ -28,7 +28,7 @@ type Config struct {
 
 // New returns the handler of every request. Each edge takes the requests that it recognizes and passes the rest on.
 func New(services *control.Services, config Config) http.Handler {
-	site := middleware.Site{Public: config.PublicURL}
+	site := middleware.Site{PublicOrigin: config.PublicURL}
 	portProxy := ingress.New(services.Ports)
 
 	handler := api.New(apiServices(services, config, site))
@@ -58,32 +58,32 @@ func New(services *control.Services, config Config) http.Handler {
 
 func apiServices(services *control.Services, config Config, site middleware.Site) api.Services {
 	return api.Services{
-		Access:    services.Auth,
-		Ledger:    services.Idempotency,
-		Templates: services.Templates,
-		Sandboxes: services.Sandboxes,
-		Lifecycle: services.Lifecycle,
-		Guests:    services.Guests,
-		Commands:  services.Commands,
-		Cells:     services.Cells,
-		Files:     services.Files,
-		Snapshots: services.Snapshots,
-		Volumes:   services.Volumes,
-		History:   services.History,
-		Secrets:   services.Secrets,
-		Ports:     services.Ports,
-		Tools:     services.Tools,
-		Log:       services.Log,
-		Webhooks:  services.Webhooks,
-		Agents:    services.Agents,
-		Batches:   services.Batches,
-		GPUs:      services.GPUs,
-		Usage:     services.Usage,
-		Replicas:  services.Replicas,
-		Metrics:   config.Metrics,
-		Version:   config.Version,
-		Site:      site,
-		Stop:      config.Stop,
+		Auth:        services.Auth,
+		Idempotency: services.Idempotency,
+		Templates:   services.Templates,
+		Sandboxes:   services.Sandboxes,
+		Lifecycle:   services.Lifecycle,
+		Guests:      services.Guests,
+		Commands:    services.Commands,
+		Cells:       services.Cells,
+		Files:       services.Files,
+		Snapshots:   services.Snapshots,
+		Volumes:     services.Volumes,
+		History:     services.History,
+		Secrets:     services.Secrets,
+		Ports:       services.Ports,
+		Tools:       services.Tools,
+		Log:         services.Log,
+		Webhooks:    services.Webhooks,
+		Agents:      services.Agents,
+		Batches:     services.Batches,
+		GPUs:        services.GPUs,
+		Usage:       services.Usage,
+		Replicas:    services.Replicas,
+		Metrics:     config.Metrics,
+		Version:     config.Version,
+		Site:        site,
+		Stop:        config.Stop,
 	}
 }
 
