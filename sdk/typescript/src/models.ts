@@ -13,36 +13,46 @@ import type { InputSchema, ToolContent } from "./tools/types.js";
 /** starting, running, pausing, paused or failed. */
 export type SandboxState = "starting" | "running" | "pausing" | "paused" | "failed";
 
-/** passed, failed or timed_out; error if it could not be run; cancelled or skipped if the batch was stopped. */
+/**
+ * passed, failed or timed_out if the task ran; error if it could not be run; cancelled or skipped if the batch
+ * was stopped.
+ */
 export type TaskStatus = "passed" | "failed" | "timed_out" | "error" | "cancelled" | "skipped";
 
-/** queued, running, or waiting for a person; then completed, failed, cancelled, timed_out or lost. */
+/**
+ * queued, running or waiting (for a person) while the turn is active; then completed, failed, cancelled,
+ * timed_out or lost.
+ */
 export type TurnState = "queued" | "running" | "waiting" | "completed" | "failed" | "cancelled" | "timed_out" | "lost";
 
 /** Selects and configures a coding agent. */
 export interface AgentSettings {
   /** A name from `client.harnesses()`, or `acp:COMMAND` for any program that speaks ACP. */
   harness?: string;
-  /** As the harness names it; PROVIDER/MODEL for one that has several providers. The default is the harness's own. */
+  /**
+   * The model, as the harness names it. Write PROVIDER/MODEL if the harness has several providers. By default the
+   * harness chooses.
+   */
   model?: string;
-  /** Where the model's API is, in place of its provider's. */
+  /** The URL of the model's API, if it is not the provider's usual one. */
   baseUrl?: string;
-  /** Tools for the agent. */
+  /** MCP servers whose tools the coding agent may use. */
   mcpServers?: readonly McpServer[];
 }
 
 /** Says which permission request to answer, and for how long. */
 export interface AnswerOptions extends CallOptions {
-  /** The default is the oldest that waits. */
+  /** The ID of the request to answer. The default is the oldest pending request. */
   request?: string;
-  /** Have the agent remember the answer, if it offers to. */
+  /** Asks the coding agent to remember the answer, if it offers to. */
   always?: boolean;
 }
 
 /** A signed commitment to the present contents of a team's audit log. */
 export interface AuditCheckpoint {
-  /** A signed note. Keep it elsewhere, to check later exports against. */
+  /** The signed statement. Store it somewhere else, and use it to verify later exports. */
   checkpoint: string;
+  /** How many events the checkpoint covers. */
   events: number;
   /** The server's public key. */
   key: string;
@@ -58,9 +68,9 @@ export interface AuditCount {
 
 /** The number of audit events over time. */
 export interface AuditCounts {
-  /** The length of each part of the time. In seconds. */
+  /** The length of each time interval. In seconds. */
   step: number;
-  /** Oldest first. A part with no events has none. */
+  /** The counts, oldest first. Intervals without events are left out. */
   items: AuditCount[];
 }
 
@@ -68,29 +78,29 @@ export interface AuditCounts {
 export interface AuditEvent {
   /** The version of the event format. */
   v: number;
-  /** Counts from 1 in each team's log, in the order of arrival. */
+  /** The event's position in its team's log, counted from 1 in order of arrival. */
   sequence: number;
   time: Date;
   team: string;
   /** For example, `net.request`. */
   type: string;
-  /** The ID of an API key, or sandbox, server or visitor. */
+  /** Who caused the event: the ID of an API key, or one of the words sandbox, server and visitor. */
   actor: string;
-  /** Where the call came from. */
+  /** The network address that the request came from. */
   address?: string;
   sandbox?: string;
-  /** The command, path, URL or name. */
+  /** The command, path, URL or name that the event is about. */
   target?: string;
-  /** ok, failed, allowed or denied. */
+  /** The result: ok, failed, allowed or denied. */
   outcome?: "ok" | "failed" | "allowed" | "denied";
-  /** What decided. */
+  /** The rule that decided the outcome. */
   rule?: string;
   /** As stored in the log, so the keys are in snake_case. */
   details?: Record<string, unknown>;
   traceId?: string;
   spanId?: string;
   parentId?: string;
-  /** Only where the team keeps content. */
+  /** Command output, file contents or query strings. Present only if the team's audit log records content. */
   content?: Record<string, string>;
   contentSalt?: string;
   contentHash?: string;
@@ -99,11 +109,11 @@ export interface AuditEvent {
 /** The result of the server's check of its own audit log. */
 export interface AuditVerdict {
   verified: boolean;
-  /** What is wrong, if it is not verified. */
+  /** Why the verification failed. */
   error?: string;
-  /** How many were read. */
+  /** How many events were read. */
   events: number;
-  /** Of the log that was verified. */
+  /** A signed checkpoint of the log that was verified. */
   checkpoint?: string;
   /** The server's public key. */
   key: string;
@@ -112,7 +122,7 @@ export interface AuditVerdict {
 /** An axis of a chart. */
 export interface Axis {
   label: string;
-  /** Such as linear, log, datetime or category. */
+  /** The axis scale, such as linear, log, datetime or category. */
   scale: OneOf<"linear" | "log" | "datetime" | "category">;
   ticks: number[] | null;
   tickLabels: string[] | null;
@@ -122,25 +132,26 @@ export interface Axis {
 export interface BatchInfo {
   id: string;
   name?: string;
-  /** running; then completed, cancelled or over_budget. */
+  /** running while the batch is active; then completed, cancelled or over_budget. */
   state: "running" | "completed" | "cancelled" | "over_budget";
   tasks: number;
   repeat: number;
   concurrency: number;
-  /** How many results it has when it has ended, however it ends. */
+  /** How many results the batch will have when it ends, even if it is stopped early. */
   total: number;
+  /** How many results the batch has so far. */
   done: number;
   running: number;
   /** How many results have each status. */
   counts: Partial<Record<TaskStatus, number>>;
-  /** The mean of the results that have one. */
+  /** The mean score of the results that have a score. */
   score: number | null;
   tokens: Tokens;
-  /** Of the results so far. */
+  /** The total cost of the results so far. */
   cost: number;
   budget?: number;
   maxTokens?: number;
-  /** What holds it up, while something does. */
+  /** What the batch is waiting for, if it cannot start more tasks. */
   waiting?: string;
   volume?: string;
   createdAt: Date;
@@ -149,23 +160,26 @@ export interface BatchInfo {
 
 /** The settings of a batch. */
 export interface BatchOptions extends CallOptions {
-  /** Works wherever the ID does, for the newest batch that has it. */
+  /** A name that works wherever the batch's ID does. If several batches share a name, it refers to the newest. */
   name?: string;
-  /** What each task's sandbox is like, with its agent, where the task does not say. */
+  /** The settings of each task's sandbox and coding agent. A task's own settings override them. */
   sandbox?: Omit<CreateOptions, "signal">;
-  /** How many run at once; the default is 4. */
+  /** How many tasks run at once. The default is 4. */
   concurrency?: number;
-  /** How many times each runs; the default is 1. */
+  /** How many times each task runs. The default is 1. */
   repeat?: number;
-  /** Of a task that has none; the default is an hour. */
+  /** The time limit for tasks that do not set their own. The default is one hour. */
   timeout?: Duration;
-  /** It stops at this cost. */
+  /** The cost at which the batch stops. */
   budget?: number;
-  /** It stops at this many tokens, in and out. */
+  /** The number of model tokens, input and output together, at which the batch stops. */
   maxTokens?: number;
-  /** Has the files that tasks name, and gets their outputs. The default is a new one, if any is needed. */
+  /**
+   * The volume that holds the tasks' input files and receives their outputs. By default a new volume is created if
+   * one is needed.
+   */
   volume?: string;
-  /** Delete that volume with the batch. */
+  /** Whether deleting the batch also deletes its volume. */
   ownsVolume?: boolean;
 }
 
@@ -182,17 +196,17 @@ export interface Box {
 
 /** Limits a sandbox's use of the gateway. */
 export interface Budget {
-  /** Open at once. */
+  /** The most connections that can be open at once. */
   maxConnections?: number;
-  /** Different names that are ever looked up. */
+  /** The most distinct host names that the sandbox can ever look up. */
   maxNames?: number;
-  /** Bytes a second, both ways together. */
+  /** The most bytes per second, counting both directions. */
   maxBandwidth?: Size;
 }
 
 /** The state of a template build. */
 export interface Build {
-  /** Its steps' traffic is in the audit log under this, in place of a sandbox's ID. */
+  /** The build's ID. The audit log records the build's network traffic under this ID, in place of a sandbox's. */
   id: string;
   template: string;
   state: "running" | "succeeded" | "failed";
@@ -204,9 +218,9 @@ export interface Build {
 
 /** Describes a new version of a template. Give one source: a Dockerfile, `image`, `archive` or `sandbox`. */
 export interface BuildOptions extends CallOptions, TemplateSettings {
-  /** NAME or NAME:TAG. An archive that Paddock exported has its own. */
+  /** The template's name, as NAME or NAME:TAG. An archive that Paddock exported already has a name. */
   name?: string;
-  /** Further tags. */
+  /** Additional tags for the new version. */
   tags?: readonly string[];
   /** The Dockerfile's text. The default is the `Dockerfile` of a context that is a directory or files in memory. */
   dockerfile?: string;
@@ -214,39 +228,43 @@ export interface BuildOptions extends CallOptions, TemplateSettings {
   context?: BuildSource;
   /** More contexts, keyed by the names that `COPY --from` uses. */
   contexts?: Record<string, BuildSource>;
-  /** The stage to build; the default is the last. */
+  /** The Dockerfile stage to build. The default is the last stage. */
   target?: string;
+  /** Values for the Dockerfile's ARG instructions. */
   args?: Record<string, string>;
-  /** A template, or else an image in a registry. */
+  /** A template to build from, or else an image in a registry. */
   image?: string;
   /** An OCI layout, or the output of `docker save` or `templates.export`. */
   archive?: BuildSource;
-  /** One whose files to take. */
+  /** A sandbox whose files become the template's. */
   sandbox?: string;
-  /** What its steps may reach beside the package presets. */
+  /** Network rules for the build steps, in addition to the package registry presets. */
   allow?: readonly string[];
   deny?: readonly string[];
-  /** As for a sandbox. */
+  /** Secrets to grant to the build steps, each written as NAME or VARIABLE=NAME. */
   secrets?: readonly string[];
-  /** Leave out the package presets. */
+  /** Leaves out the package registry presets. */
   offline?: boolean;
   noCache?: boolean;
-  /** Of its steps; the default is 4 GiB. */
+  /** The memory limit of the build steps. The default is 4 GiB. */
   buildMemory?: Size;
-  /** Logins, by the registry's host. */
+  /** Credentials for image registries, keyed by host. */
   registries?: Record<string, RegistryLogin>;
 }
 
 /** The upper bound on what the sandboxes of a key or a team may be allowed to reach. */
 export interface Ceiling {
-  /** The ID of the key or team. */
+  /** The ID of the API key or team that has the ceiling. */
   of: string;
   rules: string[];
 }
 
 /** The reason that a cell failed. */
 export interface CellError {
-  /** As its language calls it; or Timeout, Interrupted, KernelDied, KernelUnavailable or ExitStatus. */
+  /**
+   * The error's name in the cell's language, or one of Timeout, Interrupted, KernelDied, KernelUnavailable and
+   * ExitStatus.
+   */
   name: string;
   message: string;
   traceback: string;
@@ -258,18 +276,18 @@ export interface CellInfo {
   context: string;
   language: Language;
   state: "queued" | "running" | "ended";
-  /** Its place among its kernel's cells. */
+  /** The cell's position among the cells that its kernel has run. */
   count: number;
-  /** Null unless it has failed. */
+  /** Why the cell failed, or null if it has not. */
   error: CellError | null;
-  /** Of a bash cell's last command. */
+  /** The exit code of a bash cell's last command. */
   exitCode?: number;
   timedOut: boolean;
-  /** It printed over 8 MiB, or had over 24 MiB of results. */
+  /** Whether output was dropped because the cell printed more than 8 MiB or produced more than 24 MiB of results. */
   truncated: boolean;
-  /** The context lost its state, just before this cell or during it. */
+  /** Whether the context lost its variables just before this cell or while it ran. */
   restarted: boolean;
-  /** Explains what the error does not. */
+  /** An explanation of anything that the error does not cover. */
   notice?: string;
   startedAt: Date | null;
   endedAt: Date | null;
@@ -279,14 +297,17 @@ export interface CellInfo {
 export interface CellOptions extends CallOptions {
   /**
    * python, javascript, typescript, sql, bash, or the name of an installed Jupyter kernel. The default is the
-   * context's, or else python.
+   * context's language, or else python.
    */
   language?: Language;
-  /** An ID or name. A name that is new makes one. The default is the one that is named for the language. */
+  /**
+   * The ID or name of the context to run in. A new name creates a context. The default is the context named after
+   * the language.
+   */
   context?: string;
-  /** Variables for this cell alone. */
+  /** Environment variables for this cell only. */
   env?: Record<string, string | undefined>;
-  /** Interrupt it when it has run for this long; the default is never. */
+  /** How long the cell may run before it is interrupted. By default there is no limit. */
   timeout?: Duration;
 }
 
@@ -298,9 +319,9 @@ export interface Change {
   type: "added" | "changed" | "removed";
   before?: Entry;
   after?: Entry;
-  /** A unified diff, if they were asked for. */
+  /** A unified diff, if diffs were requested. */
   diff?: string;
-  /** There is no diff, since a side is not UTF-8 text of up to 1 MiB. */
+  /** Whether the diff was left out because one version is not UTF-8 text or exceeds 1 MiB. */
   binary?: boolean;
 }
 
@@ -312,7 +333,7 @@ export interface ChangedFile {
 
 /** The data that was plotted on one pair of axes. */
 export interface Chart {
-  /** That of its series, or mixed, or unknown if none could be read. */
+  /** The type of the chart's series, mixed if they differ, or unknown if none could be read. */
   type: "line" | "scatter" | "bar" | "pie" | "box" | "mixed" | "unknown";
   title: string;
   x: Axis;
@@ -322,9 +343,9 @@ export interface Chart {
 
 /** The packs that a garbage collection deleted and rewrote, and the bytes that it freed. */
 export interface Collected {
-  /** Packs. */
+  /** How many packs were deleted. */
   deleted: number;
-  /** Packs of which only a part was still needed. */
+  /** How many packs were rewritten because only part of them was still needed. */
   rewritten: number;
   /** In bytes. */
   freed: number;
@@ -333,7 +354,7 @@ export interface Collected {
 /** A column of a table. */
 export interface Column {
   name: string;
-  /** As its language calls it. */
+  /** The column's type, as the cell's language names it. */
   type: string;
 }
 
@@ -343,9 +364,9 @@ export interface CommandInfo {
   /** running or ended. */
   state: "running" | "ended";
   pid: number;
-  /** Cut at 2 KiB. */
+  /** The program and its arguments, shortened to 2 KiB. */
   argv?: string[];
-  /** Cut at 2 KiB. */
+  /** The script, shortened to 2 KiB. */
   script?: string;
   user: string;
   cwd: string;
@@ -353,20 +374,25 @@ export interface CommandInfo {
   terminal: boolean;
   startedAt: Date;
   endedAt: Date | null;
-  /** Null while it runs. As in a shell: 124 is a timeout, 127 no such program, and 128+N signal N. */
+  /**
+   * The exit code, or null while the command runs. As in a shell, 124 means a timeout, 127 a missing program, and
+   * 128+N signal N.
+   */
   exitCode: number | null;
-  /** The signal that ended it. */
+  /** The signal that ended the command. */
   signal?: string;
   timedOut: boolean;
-  /** One of its processes was killed for memory. */
+  /** Whether one of the command's processes was killed for lack of memory. */
   outOfMemory: boolean;
-  /** Explains an end that the output does not. */
+  /** An explanation of why the command ended, if its output does not show that. */
   notice?: string;
-  /** All that was written. */
+  /** How many bytes the command has written to stdout in total. */
   stdoutBytes: number;
+  /** How many bytes the command has written to stderr in total. */
   stderrBytes: number;
-  /** The offset of the oldest byte that is kept. */
+  /** The offset of the oldest byte of stdout that is still available. */
   stdoutStart: number;
+  /** The offset of the oldest byte of stderr that is still available. */
   stderrStart: number;
   /** The offset of the next write to stdin. */
   stdinBytes: number;
@@ -376,12 +402,12 @@ export interface CommandInfo {
 export interface Comparison {
   before: BatchInfo;
   after: BatchInfo;
-  /** Those that got worse come first. */
+  /** The comparison of each task. Tasks that got worse come first. */
   tasks: TaskComparison[];
   better: number;
   worse: number;
   same: number;
-  /** How many have a score in only one of the two, or in neither. */
+  /** How many tasks lack a score in one batch or in both. */
   unpaired: number;
 }
 
@@ -390,26 +416,26 @@ export interface ContextInfo {
   id: string;
   name?: string;
   language: Language;
-  /** One whose kernel has died is stopped until its next cell. */
+  /** idle, busy or stopped. A context whose kernel has died is stopped until its next cell. */
   state: "idle" | "busy" | "stopped";
   user: string;
-  /** Where its kernel starts. */
+  /** The directory in which the context's kernel starts. */
   cwd: string;
   pid?: number;
-  /** How many its present kernel has run. */
+  /** How many cells the current kernel has run. */
   cells: number;
   createdAt: Date;
 }
 
 /** Describes a new context. */
 export interface ContextOptions extends CallOptions {
-  /** Works wherever its ID does. If a context has the name, that one is returned. */
+  /** A name that works wherever the context's ID does. If a context already has the name, that context is returned. */
   name?: string;
-  /** As for a cell. */
+  /** python (the default), javascript, typescript, sql, bash, or the name of an installed Jupyter kernel. */
   language?: Language;
   user?: string;
   cwd?: string;
-  /** Laid over the sandbox's. */
+  /** Environment variables that are added to the sandbox's, and override them. */
   env?: Record<string, string | undefined>;
 }
 
@@ -425,51 +451,60 @@ export interface ContextWindow {
  */
 export interface CreateOptions extends CallOptions, Budget, AgentSettings {
   /**
-   * Works wherever an ID does. If a sandbox has the name, it is returned, or the create fails with conflict if that
-   * has other settings.
+   * A name that works wherever the sandbox's ID does. If a sandbox already has the name, that sandbox is returned,
+   * unless its settings differ, in which case the request fails with conflict.
    */
   name?: string;
-  /** The default is base. */
+  /** The template to start from. The default is base. */
   template?: OneOf<"base" | "code" | "browser">;
-  /** A snapshot to start from. It gives the template, the sizes and the variables, and no rule or secret. */
+  /**
+   * A snapshot to start from. It provides the template, resources and environment variables, but no network rules
+   * or secrets.
+   */
   from?: string;
-  /** Leave out that snapshot's memory and processes. */
+  /** Restores only the snapshot's files, without its memory and processes. */
   filesOnly?: boolean;
   /**
-   * The kind of wall: gvisor or microvm. The default is what the team or key requires, else the snapshot's, else
-   * the server's.
+   * gvisor or microvm. The default is what the team or API key requires, or else the snapshot's isolation, or else
+   * the server's default.
    */
   isolation?: Isolation;
-  /** May be a fraction. The sizes default to the template's. */
+  /** The number of CPUs, which may be fractional. The default is the template's. */
   cpus?: number;
+  /** The memory limit. The default is the template's. */
   memory?: Size;
+  /** The disk space limit. The default is the template's. */
   disk?: Size;
-  /** The most processes and threads. */
+  /** The most processes and threads that can exist at once. The default is the template's. */
   processes?: number;
-  /** The most background commands at once; the default is 32. */
+  /** The most background commands that can run at once. The default is 32. */
   maxBackground?: number;
-  /** The lifetime; the default is none. */
+  /** The sandbox's lifetime. By default it is unlimited. */
   ttl?: Duration;
-  /** How long it may be idle before it pauses; the default is 10 minutes, and 0 is for ever. */
+  /** How long the sandbox may be idle before it pauses. The default is 10 minutes, and 0 means no limit. */
   idle?: Duration;
-  /** What happens at the end of the lifetime: pause, which is the default, or delete. */
+  /** What happens when the lifetime ends: pause (the default) or delete. */
   onExpire?: "pause" | "delete";
-  /** Take no rolling snapshots, and delete it where another would pause. */
+  /** Takes no periodic snapshots, and deletes the sandbox instead of pausing it. */
   ephemeral?: boolean;
-  /** Variables for every command. */
+  /** Environment variables for every command. */
   env?: Record<string, string | undefined>;
   labels?: Record<string, string>;
+  /** Volumes to mount. */
   volumes?: readonly Mount[];
   /**
-   * What the sandbox may reach, such as pypi or GET example.com/api/*. With no rule and no secret, it has no
-   * network.
+   * Network rules that allow traffic, such as pypi or GET example.com/api/*. A sandbox without rules or secrets has
+   * no network access.
    */
   allow?: readonly string[];
-  /** Rules that win over those. */
+  /** Network rules that deny traffic. They take priority over the allow rules. */
   deny?: readonly string[];
-  /** Each NAME or VARIABLE=NAME. The variable gets a placeholder, and the secret's scope is allowed. */
+  /**
+   * Secrets to grant, each written as NAME or VARIABLE=NAME. The environment variable gets a placeholder, and
+   * traffic in the secret's scope is allowed.
+   */
   secrets?: readonly string[];
-  /** The HTTPS URL of a repository to clone into the home. Fetching from it is allowed. */
+  /** The HTTPS URL of a repository to clone into the home directory. The sandbox is allowed to fetch from it. */
   git?: string;
   /** The branch, tag or commit to check out. */
   ref?: string;
@@ -477,12 +512,12 @@ export interface CreateOptions extends CallOptions, Budget, AgentSettings {
 
 /** A request or tunnel from a sandbox that may have changed something outside the sandbox. */
 export interface Effect {
-  /** Of its event in the audit log. */
+  /** The sequence number of the effect's event in the audit log. */
   sequence: number;
   time: Date;
-  /** A method and URL, or the address of a tunnel. */
+  /** The method and URL of a request, or the address of a tunnel. */
   target: string;
-  /** Of the reply, if there was one. */
+  /** The HTTP status of the response, if there was a response. */
   status?: number;
 }
 
@@ -521,7 +556,10 @@ export interface Failure {
 /** A change that a watch recorded. */
 export interface FileChange {
   sequence: number;
-  /** A rename gives the old name, and a create the new. After an overflow, list the folder again. */
+  /**
+   * The kind of change. A move is reported as a rename with the old name and a create with the new name. After an
+   * overflow, list the directory again.
+   */
   type: "create" | "write" | "remove" | "rename" | "chmod" | "overflow";
   path: string;
   /** The exact bytes of the path. It is absent if the path is valid UTF-8. */
@@ -530,15 +568,18 @@ export interface FileChange {
 
 /** Says where forks start from, and how they differ from their parent. */
 export interface ForkOptions extends CallOptions {
-  /** Their lifetime; 0 is none. By default they expire when their parent does. */
+  /** The lifetime of the copies. 0 means unlimited. By default they expire when their parent does. */
   ttl?: Duration;
-  /** Laid over their parent's. */
+  /** Labels that are added to the parent's, and override them. */
   labels?: Record<string, string>;
   /** Forks from this snapshot instead of the present state. Give the snapshot, its ID or its name. */
   snapshot?: string | { id: string };
-  /** Or from the end of this turn, with the conversation: an ID, a number, or last. */
+  /**
+   * A turn to fork from, given as an ID, a number or last. The copies start from the end of the turn, with its
+   * conversation.
+   */
   turn?: TurnRef;
-  /** That turn's. */
+  /** The session that the turn belongs to. */
   session?: string;
 }
 
@@ -546,26 +587,32 @@ export interface ForkOptions extends CallOptions {
 export interface GpuLeaseInfo {
   id: string;
   sandbox: string;
-  /** Where the command runs. */
+  /** The ID of the sandbox in which the command runs. */
   sibling?: string;
-  /** queued or running; then completed, whatever the exit code, timed_out, capped, cancelled or failed. */
+  /**
+   * queued or running while the lease is active; then completed (whatever the exit code), timed_out, capped,
+   * cancelled or failed.
+   */
   state: "queued" | "running" | "completed" | "timed_out" | "capped" | "cancelled" | "failed";
-  /** The GPU's number on its host, or stand-in-N where there is no device at all. */
+  /** The GPU's number on its host, or stand-in-N if the server simulates its GPUs. */
   device?: string;
-  /** Its start. */
+  /** The beginning of the command. */
   command: string;
   exitCode: number | null;
   error?: string;
-  /** The outputs that did not come back, and why. */
+  /** The outputs that could not be copied back, each with the reason. */
   missing: string[];
-  /** The sibling is paused and not deleted, since it has outputs that could not come back. */
+  /**
+   * Whether the sibling sandbox was paused instead of deleted, because it holds outputs that could not be copied
+   * back.
+   */
   kept?: boolean;
   /** In seconds. */
   maxTime: number;
   maxSpend?: number;
   gpuSeconds: number;
   cost: number;
-  /** The number of the newest part of its output. */
+  /** The number of the latest piece of output. */
   events: number;
   createdAt: Date;
   startedAt: Date | null;
@@ -579,22 +626,23 @@ export interface GpuOptions extends CallOptions {
   /** The working directory. The default is the user's home directory. */
   cwd?: string;
   env?: Record<string, string | undefined>;
-  /** Files and folders that come back to the sandbox afterwards. Relative ones start from cwd. */
+  /** Files and directories to copy back to the sandbox afterwards. Relative paths start from the working directory. */
   outputs?: readonly string[];
-  /** Of the sibling; the default is the sandbox's. */
+  /** The memory of the sibling sandbox that runs the command. The default is the same as the original sandbox. */
   memory?: Size;
   cpus?: number;
-  /** How long the command may run; the default is an hour. */
+  /** How long the command may run. The default is one hour. */
   maxTime?: Duration;
-  /** It is stopped at this cost. */
+  /** The cost at which the command is stopped. */
   maxSpend?: number;
 }
 
 /** A secret that a sandbox may use. */
 export interface Grant {
   name: string;
+  /** The environment variable that holds the placeholder. */
   variable: string;
-  /** What the variable holds. It is worth nothing outside the sandbox. */
+  /** The dummy value that the sandbox sees instead of the secret. It is useless outside the sandbox. */
   placeholder: string;
   scope: string[];
 }
@@ -603,32 +651,39 @@ export interface Grant {
 export interface Harness {
   name: string;
   title: string;
-  /** What is installed, with its version. It is empty if the template must have the program. */
+  /**
+   * The packages that are installed, with their versions. If the list is empty, the template must already contain
+   * the program.
+   */
   packages: string[];
   command: string;
+  /** Whether this harness is used when none is named. */
   default: boolean;
-  /** Paddock's own tests run it. */
+  /** Whether Paddock's own tests run this harness. */
   tested: boolean;
-  /** What stands in the way of using it, or of keeping its key outside the sandbox. */
+  /** A known obstacle to using the harness, or to keeping its API key outside the sandbox. */
   limit?: string;
   providers: Provider[];
 }
 
 /** A summary of the traffic to one host, both allowed and refused. */
 export interface HostTraffic {
-  /** A name or an address. It is empty for all beyond the first 1000, and for refusals that were only counted. */
+  /**
+   * The host's name or address. It is empty for the entry that combines the hosts beyond the first 1000 and the
+   * refusals that were only counted.
+   */
   host: string;
-  /** Requests and tunnels. */
+  /** How many requests and tunnels were allowed. */
   allowed: number;
   refused: number;
   /** In bytes. */
   sent: number;
   /** In bytes. */
   received: number;
-  /** The names of those that were sent there. */
+  /** The names of the secrets that were sent to the host. */
   secrets: string[];
   lastAt: Date;
-  /** The latest. */
+  /** The most recent refusal. */
   refusal?: Refusal;
 }
 
@@ -643,47 +698,50 @@ export interface Key {
   id: string;
   team: string;
   name?: string;
-  /** Shown once, when the key is made. */
+  /** The credential itself. It is returned only when the key is created. */
   secret?: string;
-  /** The start of the secret. */
+  /** The first characters of the secret, for recognizing the key. */
   hint: string;
   scopes: Scope[];
-  /** Its own, and those of the keys that it descends from. */
+  /** The network ceilings of this key and of the keys that it descends from. */
   ceilings: Ceiling[];
   createdAt: Date;
   expiresAt: Date | null;
   revokedAt: Date | null;
-  /** The only kind of sandbox that it makes or works in. */
+  /** The only isolation of the sandboxes that the key may create or use. */
   requireIsolation?: Isolation;
 }
 
 /** Describes a new API key. */
 export interface KeyOptions extends TeamOption {
   name?: string;
-  /** From read, exec, manage, admin and operator. The default is the first three. */
+  /** Any of read, exec, manage, admin and operator. The default is read, exec and manage. */
   scopes?: readonly Scope[];
-  /** The default is no expiry. */
+  /** How long the key is valid. By default it never expires. */
   ttl?: Duration;
-  /** Rules that its sandboxes can never go beyond. An empty list allows nothing. */
+  /**
+   * The most network access that the key's sandboxes can be given, as a list of rules. An empty list allows
+   * nothing.
+   */
   ceiling?: readonly string[];
-  /** microvm keeps it, and the keys that it makes, out of every other kind of sandbox. */
+  /** Set to microvm to restrict the key, and any key that it creates, to microVM sandboxes. */
   requireIsolation?: Isolation;
 }
 
 /** An MCP server for a coding agent to use. Give its `url`, or a `command` that starts it in the sandbox. */
 export interface McpServer {
   name: string;
-  /** Of one that speaks HTTP. */
+  /** The URL of an MCP server that uses HTTP. */
   url?: string;
-  /** A line of shell that starts one in the sandbox. */
+  /** A shell command that starts an MCP server in the sandbox. */
   command?: string;
 }
 
 /** The usage samples of one sandbox since it last started. */
 export interface Measurements {
-  /** Its ID. */
+  /** The sandbox's ID. */
   sandbox: string;
-  /** Oldest first, and last one of now. */
+  /** The samples, oldest first. The last sample is the current usage. */
   samples: Sample[];
 }
 
@@ -691,65 +749,72 @@ export interface Measurements {
 export interface Metered {
   team?: string;
   teamName?: string;
-  /** The key that made the sandbox. */
+  /** The ID of the API key that created the sandbox. */
   key?: string;
   keyName?: string;
-  /** Storage goes to the first sandbox of a lineage, a volume, or none for templates. */
+  /**
+   * The sandbox's ID. Storage is attributed to the first sandbox of a lineage or to a volume. The storage of
+   * templates has no sandbox.
+   */
   sandbox?: string;
-  /** While it exists. */
+  /** The sandbox's name, unless the sandbox has been deleted. */
   sandboxName?: string;
   model?: string;
-  /** Of the hour or day, in UTC. */
+  /** The start of the hour or day, in UTC. */
   start?: Date;
-  /** How long sandboxes ran. */
+  /** How long the sandboxes ran, in seconds. */
   seconds: number;
-  /** That time, by the CPUs that they had. */
+  /** The running time multiplied by the number of CPUs allocated. */
   cpuSeconds: number;
-  /** That time, by the GiB of memory that they had. */
+  /** The running time multiplied by the GiB of memory allocated. */
   memoryGibSeconds: number;
   storageGibSeconds: number;
   gpuSeconds: number;
-  /** What the gateway carried, both ways. */
+  /** How many bytes the gateway carried, in both directions. */
   egressBytes: number;
   tokens: Tokens;
-  /** At the operator's prices of the time. */
+  /** The cost, at the prices that the operator had set at the time. */
   cost: number;
 }
 
 /** Attaches a volume to a path in a sandbox. */
 export interface Mount {
-  /** A name or an ID. */
+  /** The volume's ID or name. */
   volume: string;
   path: string;
-  /** A volume is read-only in many sandboxes, or writable in one. */
+  /** Mounts the volume read-only. A volume can be read-only in many sandboxes, or writable in one. */
   readOnly?: boolean;
 }
 
 /** Changes to a sandbox's network. They apply atomically, in the order of these fields. */
 export interface NetworkChange extends CallOptions, Budget {
-  /** Replaces the whole list. */
+  /** Replaces all the rules. */
   rules?: readonly Rule[];
+  /** Rules to remove. */
   remove?: readonly string[];
-  /** Put before the other rules. */
+  /** Allow rules to insert before the existing rules. */
   allow?: readonly string[];
-  /** Put before those. */
+  /** Deny rules to insert before all other rules, including the new allow rules. */
   deny?: readonly string[];
-  /** Names of secrets. */
+  /** The names of secrets to revoke. */
   revoke?: readonly string[];
-  /** Secrets, each NAME or VARIABLE=NAME. */
+  /** Secrets to grant, each written as NAME or VARIABLE=NAME. */
   grant?: readonly string[];
 }
 
 /** What a sandbox is allowed to reach. */
 export interface NetworkInfo extends Budget {
-  /** The first that matches decides. Then come the secrets' scopes, and all else is denied. */
+  /**
+   * The network rules. The first matching rule decides. Traffic that matches none is allowed if it is in a secret's
+   * scope, and denied otherwise.
+   */
   rules: Rule[];
   secrets: Grant[];
-  /** Traffic must be within each of them too. */
+  /** The network ceilings. Traffic must also be allowed by every ceiling. */
   ceilings: Ceiling[];
-  /** The rules that each preset stands for on this server. */
+  /** The rules that each preset expands to on this server. */
   presets: Record<string, string[]>;
-  /** Bytes a second, both ways together. In bytes. */
+  /** The most bytes per second, counting both directions. In bytes. */
   maxBandwidth?: number;
 }
 
@@ -757,9 +822,9 @@ export interface NetworkInfo extends Budget {
 export interface Permission {
   id: string;
   tool: ToolUse;
-  /** allowed, denied or cancelled; absent while it waits. */
+  /** allowed, denied or cancelled. Absent while the request is pending. */
   answer?: "allowed" | "denied" | "cancelled";
-  /** policy, or the ID of the key that answered. */
+  /** Who answered: the ID of an API key, or the word policy. */
   by?: string;
 }
 
@@ -788,48 +853,55 @@ export interface Pool {
   memory: number;
   /** In bytes. */
   disk: number;
+  /** How many sandboxes are waiting to be claimed. */
   ready: number;
+  /** How many sandboxes the server tries to have ready. */
   size: number;
 }
 
 /** A port of a sandbox that has been given a URL. */
 export interface Port {
   port: number;
-  /** With the token in it, so it works as it is. */
+  /** The port's URL. It includes the token, so it needs no other credential. */
   url: string;
-  /** May be sent in the header Paddock-Token instead. */
+  /** The access token, which can also be sent in the Paddock-Token header. */
   token?: string;
-  /** Anyone who can reach the server may use it, with no token. */
+  /** Whether anyone who can reach the server may use the port without a token. */
   public: boolean;
 }
 
 /** Says who may use a port's URL. */
 export interface PortOptions extends CallOptions {
-  /** The default is false, or what it is already. */
+  /**
+   * Whether the port can be used without a token. By default a new port is private, and an open port keeps its
+   * setting.
+   */
   public?: boolean;
 }
 
 /** An error as the server reports it (RFC 9457). */
 export interface Problem {
+  /** The HTTP status code. */
   status: number;
   title: string;
-  /** Stable, for programs to act on. For example, `sandbox_not_found`. */
+  /** A stable identifier of the kind of error, for programs to check. For example, `sandbox_not_found`. */
   code: string;
-  /** The cause. */
+  /** What went wrong. */
   detail: string;
-  /** The next step. */
+  /** What to do about the error. */
   hint?: string;
 }
 
 /** A process in a sandbox. */
 export interface ProcessInfo {
   pid: number;
+  /** The PID of the parent process. */
   parent: number;
   user: string;
   argv: string[] | null;
   /** In bytes. */
   memory: number;
-  /** The command that it descends from. */
+  /** The ID of the command that the process descends from. */
   command?: string;
 }
 
@@ -844,16 +916,16 @@ export interface Progress {
  * sandbox's.
  */
 export interface PromptOptions extends CallOptions, AgentSettings {
-  /** The conversation to go on with, or to begin; the default is main. */
+  /** The session to continue or start. The default is main. */
   session?: string;
-  /**
-   * The caller's own ID for the turn. A prompt that is repeated under it returns the same turn, and never runs
-   * again.
-   */
+  /** Your own ID for the turn. Repeating a prompt with the same ID returns the same turn and does not run it again. */
   turn?: string;
-  /** Where a new session works; the default is the sandbox's repository, or else its usual folder. */
+  /**
+   * The working directory of a new session. The default is the sandbox's repository, or else its default working
+   * directory.
+   */
   cwd?: string;
-  /** How long it may run, not counting pauses; the default is a day. */
+  /** How long the turn may run, not counting pauses. The default is one day. */
   timeout?: Duration;
   /**
    * How to answer the coding agent's requests to use a tool. The default is `allow`. With `ask`, each request waits
@@ -865,65 +937,68 @@ export interface PromptOptions extends CallOptions, AgentSettings {
 /** A service that hosts models. */
 export interface Provider {
   name: string;
-  /** The name of the secret with its key, and of the variable that gets the placeholder. */
+  /**
+   * The name of the secret that holds the provider's API key. The environment variable of the same name gets the
+   * placeholder.
+   */
   secret: string;
   url: string;
 }
 
 /** Limits the running sandboxes of a team or a key, and its spend in a period. Zero or absent means no limit. */
 export interface Quota {
-  /** How many may run at once. */
+  /** The number of sandboxes running at once. */
   sandboxes?: number;
-  /** Of those together. */
+  /** The total CPUs of the running sandboxes. */
   cpus?: number;
-  /** Of those together. In bytes. */
+  /** The total memory of the running sandboxes. In bytes. */
   memory?: number;
-  /** At this cost within a period its sandboxes pause, and none starts. */
+  /** The cost within one period. When it reaches the quota, running sandboxes pause and no others start. */
   spend?: number;
-  /** day or month in UTC, or total; the default is month. */
+  /** The period over which cost is counted: day or month (in UTC), or total. The default is month. */
   period?: "day" | "month" | "total";
 }
 
 /** Limits the running sandboxes of a team or a key, and its spend in a period. Zero or absent means no limit. */
 export interface QuotaOptions extends CallOptions {
-  /** How many may run at once. */
+  /** The number of sandboxes running at once. */
   sandboxes?: number;
-  /** Of those together. */
+  /** The total CPUs of the running sandboxes. */
   cpus?: number;
-  /** Of those together. */
+  /** The total memory of the running sandboxes. */
   memory?: Size;
-  /** At this cost within a period its sandboxes pause, and none starts. */
+  /** The cost within one period. When it reaches the quota, running sandboxes pause and no others start. */
   spend?: number;
-  /** day or month in UTC, or total; the default is month. */
+  /** The period over which cost is counted: day or month (in UTC), or total. The default is month. */
   period?: "day" | "month" | "total";
 }
 
 /** A quota, and how much of it is in use. */
 export interface QuotaStatus {
-  /** The ID of a team or key. */
+  /** The ID of the team or API key that the quota applies to. */
   owner: string;
   quota: Quota;
   /** The amounts in use. An amount of 0 is omitted. */
   used: Quota;
-  /** The spend has reached its cap. */
+  /** Whether spending has reached the quota. */
   capped: boolean;
 }
 
 /** An occasion on which a sandbox restarted from an older state and lost work. */
 export interface Recovery {
   at: Date;
-  /** A reason for which a sandbox fails, or fallback if a checkpoint could not be restored. */
+  /** The reason for the sandbox's failure, or fallback if a checkpoint could not be restored. */
   reason: OneOf<
     "out_of_memory" | "crashed" | "start_failed" | "start_timeout" | "shut_down" | "key_revoked" | "fallback"
   >;
   cause: string;
-  /** What it went back to; absent for its template. */
+  /** The snapshot that was restored. Absent if the sandbox restarted from its template. */
   snapshot?: string;
-  /** The time of that state. What it did afterwards is lost. */
+  /** When the restored state was saved. Everything that the sandbox did afterwards was lost. */
   from: Date;
-  /** The processes of that time came back too. */
+  /** Whether memory and processes were restored as well as files. */
   memory: boolean;
-  /** All that in a sentence. */
+  /** A sentence that describes what was lost. */
   lost: string;
 }
 
@@ -932,7 +1007,7 @@ export interface Refusal {
   at: Date;
   target: string;
   reason: string;
-  /** A rule that would have let it pass, if any can. */
+  /** A rule that would have allowed the traffic, if there is one. */
   wouldAllow?: string;
 }
 
@@ -946,54 +1021,58 @@ export interface RegistryLogin {
 
 /** A value that a cell returned or displayed, in every format that the value has. */
 export interface ResultForms {
-  /** It is the value of the cell's last expression. */
+  /** Whether this result is the value of the cell's last expression. */
   main: boolean;
   text?: string;
-  /** The sandbox wrote it, as it did the SVG: show it only in a sandboxed frame. */
+  /** The result as HTML. It comes from the sandbox and is untrusted, so display it only in a sandboxed frame. */
   html?: string;
   markdown?: string;
   latex?: string;
+  /** The result as SVG. It comes from the sandbox and is untrusted, so display it only in a sandboxed frame. */
   svg?: string;
   png?: Bytes;
   jpeg?: Bytes;
   pdf?: Bytes;
   json?: unknown;
   table?: Table;
-  /** The data behind a matplotlib figure: one for each of its axes. */
+  /** The data behind a matplotlib figure, with one chart for each pair of axes. */
   charts?: Chart[];
-  /** Any other forms, by their media types. */
+  /** Any other formats, keyed by media type. */
   extra?: Record<string, unknown>;
 }
 
 /** Says how to resume a sandbox. */
 export interface ResumeOptions extends CallOptions {
-  /** A new lifetime, counted from now; 0 removes it. */
+  /** A new lifetime, counted from now. 0 makes it unlimited. */
   ttl?: Duration;
-  /** Leave out the memory and processes that it was paused with. */
+  /** Restores only the files, without the memory and processes that the sandbox was paused with. */
   filesOnly?: boolean;
 }
 
 /** Says how to rewind a sandbox. */
 export interface RewindOptions extends CallOptions {
-  /** Leave out a checkpoint's memory and processes. */
+  /** Restores only the files of a checkpoint, without its memory and processes. */
   filesOnly?: boolean;
 }
 
 /** What a rewind restored, and what it could not undo. */
 export interface RewindResult {
   sandbox: SandboxInfo;
-  /** Where it went. */
+  /** The snapshot that was restored. */
   snapshot: string;
-  /** When that was taken. */
+  /** When the restored snapshot was taken. */
   from: Date;
-  /** Its processes came back too. */
+  /** Whether memory and processes were restored as well as files. */
   memory: boolean;
-  /** The snapshot of what it was before; rewind to that to undo this. */
+  /** A snapshot of the state just before the rewind. Rewind to it to undo this rewind. */
   undo?: string;
-  /** The first 1000 requests and tunnels since then that may have changed the world outside. They are not undone. */
+  /**
+   * The first 1000 requests and tunnels since the snapshot that may have changed something outside the sandbox. The
+   * rewind did not undo them.
+   */
   effects: Effect[];
   totalEffects: number;
-  /** The paths of the volumes that it can write. They are left as they were. */
+  /** The paths of the sandbox's writable volumes. The rewind did not change them. */
   volumes: string[];
 }
 
@@ -1015,15 +1094,15 @@ export interface SandboxInfo {
   name?: string;
   /** starting, running, pausing, paused or failed. */
   state: SandboxState;
-  /** Why it has failed, or if it is paused, why it stopped without being saved. */
+  /** Why the sandbox failed. For a paused sandbox, why it stopped without being saved. */
   failure?: Failure;
   template: string;
-  /** The SHA-256 of the template's file system. */
+  /** The SHA-256 of the template's root file system. */
   image: string;
   isolation: Isolation;
   /**
-   * What it last started behind: gvisor, firecracker, firecracker_unjailed, qemu, or qemu_emulated, which is not a
-   * security boundary.
+   * The isolation backend that last ran the sandbox: gvisor, firecracker, firecracker_unjailed, qemu or
+   * qemu_emulated. qemu_emulated is not a security boundary.
    */
   wall?: OneOf<"gvisor" | "firecracker" | "firecracker_unjailed" | "qemu" | "qemu_emulated">;
   cpus: number;
@@ -1036,35 +1115,35 @@ export interface SandboxInfo {
   enforcement: Enforcement;
   labels: Record<string, string>;
   volumes: Mount[];
-  /** The coding agent that it was made for. */
+  /** The coding agent that the sandbox was created for. */
   agent?: AgentSettings;
-  /** The device that it has on lease. */
+  /** The GPU that the sandbox has leased. */
   gpu?: string;
   ephemeral: boolean;
   onExpire: "pause" | "delete";
-  /** 0 if it never pauses for being idle. In seconds. */
+  /** How long the sandbox may be idle before it pauses. 0 means no limit. In seconds. */
   idle: number;
-  /** The ID of its first ancestor, which may be itself. */
+  /** The ID of the sandbox's first ancestor, or its own ID if it has no parent. */
   lineage: string;
-  /** The sandbox that it was forked from, or whose snapshot it was made from. */
+  /** The sandbox that this sandbox was forked from, or whose snapshot it was created from. */
   parent?: string;
-  /** The snapshot of how it began. */
+  /** The snapshot that the sandbox started from. */
   origin?: string;
-  /** The snapshot of its newest saved state. */
+  /** The snapshot that holds the sandbox's latest saved state. */
   head?: string;
   /**
-   * It would come back if its host died. A fork is not until its first snapshot is stored, and an ephemeral one
-   * never.
+   * Whether the sandbox would survive the loss of its host. A fork becomes durable once its first snapshot is
+   * stored. An ephemeral sandbox never does.
    */
   durable: boolean;
-  /** Why its automatic snapshots or pauses fail, while they do. */
+  /** Why the sandbox's automatic snapshots or pauses are failing. Absent while they work. */
   unsaved?: string;
-  /** The last time that it lost something. */
+  /** The most recent recovery in which the sandbox lost state. */
   recovery?: Recovery;
-  /** Rises with every start. */
+  /** A number that increases each time the sandbox starts. */
   epoch: number;
   createdAt: Date;
-  /** Null if there is no lifetime. */
+  /** When the sandbox's lifetime ends, or null if it is unlimited. */
   expiresAt: Date | null;
 }
 
@@ -1074,7 +1153,7 @@ export interface Secret {
   name: string;
   scope: string[];
   header?: string;
-  /** Rises each time that it is set. */
+  /** A number that increases each time the secret is set. */
   version: number;
   createdAt: Date;
   updatedAt: Date;
@@ -1082,9 +1161,12 @@ export interface Secret {
 
 /** Says where and how a secret is sent. */
 export interface SecretOptions extends CallOptions {
-  /** Rules that say where it may be sent. A rotation may leave it out. */
+  /** Network rules that say where the secret may be sent. Optional when rotating a secret. */
   scope?: readonly string[];
-  /** Set on every request in scope: a name, or NAME: text with {secret} in it. Empty removes it. */
+  /**
+   * A header to set on every request in the secret's scope: either a header name, or NAME: text with {secret} in
+   * the text. An empty string removes the header.
+   */
   header?: string;
 }
 
@@ -1093,20 +1175,21 @@ export interface Series {
   /** line, scatter, bar, pie or box. */
   type: "line" | "scatter" | "bar" | "pie" | "box";
   label: string;
-  /** Of a bar or a slice, x is its name or place, and y its length or share. */
+  /** The data points. For a bar or a pie slice, x is its name or position, and y is its length or share. */
   points: Point[] | null;
   boxes?: Box[];
-  /** It has more than these 10,000 points. */
+  /** Whether the series was cut to 10,000 points. */
   truncated?: boolean;
 }
 
 /** Describes a server and its host. */
 export interface ServerInfo {
   version: string;
+  /** The most sandboxes that can run at once. */
   maxSandboxes: number;
-  /** Of one sandbox. */
+  /** The most CPUs that one sandbox can have. */
   maxCpus: number;
-  /** Of one sandbox. In bytes. */
+  /** The most memory that one sandbox can have. In bytes. */
   maxMemory: number;
   enforcement: Enforcement;
   pools: Pool[] | null;
@@ -1115,16 +1198,16 @@ export interface ServerInfo {
 
 /** A browser's substitute for an API key. */
 export interface Session {
-  /** Takes the place of an API key, together with the cookie. */
+  /** A bearer token that works like an API key, but only together with the session cookie. */
   token: string;
   expiresAt: Date;
 }
 
 /** How many sandboxes a shutdown stopped, and how many of them it saved in full. */
 export interface ShutdownResult {
-  /** How many sandboxes were ended. */
+  /** How many sandboxes were stopped. */
   stopped: number;
-  /** How many of those were saved whole. */
+  /** How many of the stopped sandboxes were saved with their memory. */
   paused: number;
 }
 
@@ -1138,53 +1221,62 @@ export interface SignInLink {
 export interface SnapshotInfo {
   id: string;
   name?: string;
-  /** The sandbox that it was taken of. */
+  /** The ID of the sandbox that the snapshot was taken of. */
   sandbox: string;
-  /** The ID of that sandbox's first ancestor. */
+  /** The ID of the sandbox's first ancestor. */
   lineage: string;
-  /** The nearest earlier snapshot that it descends from and that is still kept. */
+  /** The nearest ancestor of this snapshot that still exists. */
   parent?: string;
-  /** requested; or for an automatic one, rolling, pause, fork, rewind, start, turn or move. */
+  /**
+   * Why the snapshot was taken: requested, or for an automatic snapshot rolling (periodic), pause, fork, rewind,
+   * start, turn or move.
+   */
   reason: "requested" | "rolling" | "pause" | "fork" | "rewind" | "start" | "turn" | "move";
-  /** It is a checkpoint: it has memory and processes, and not only files. */
+  /** Whether the snapshot is a checkpoint, which contains memory and processes as well as files. */
   memory: boolean;
-  /** False for the moment in which that of a fork is still being stored. */
+  /** Whether the snapshot is in storage. It is false only briefly, while the snapshot of a fork is being stored. */
   durable: boolean;
   template: string;
-  /** Of the sandbox that it was taken of. Its files start under any, and its memory under this alone. */
+  /**
+   * The isolation of the sandbox that the snapshot was taken of. The files can be restored under any isolation, but
+   * the memory only under this one.
+   */
   isolation: Isolation;
   image: string;
-  /** How many names differ from the template's. */
+  /** How many paths differ from the template. */
   files: number;
-  /** How many files kept changing while a rolling snapshot read them. */
+  /** How many files kept changing while a periodic snapshot read them. */
   unsettled: number;
-  /** Of its files and memory. In bytes. */
+  /** The size of the snapshot's files and memory. In bytes. */
   size: number;
-  /** What it added to the storage when it was taken. In bytes. */
+  /** How much storage the snapshot added when it was taken. In bytes. */
   added: number;
   createdAt: Date;
 }
 
 /** Describes a new snapshot. */
 export interface SnapshotOptions extends CallOptions {
-  /** Works wherever the snapshot's ID does. */
+  /** A name that works wherever the snapshot's ID does. */
   name?: string;
-  /** Leave out memory and processes. */
+  /** Saves only the files, without memory and processes. */
   filesOnly?: boolean;
 }
 
 /** The snapshot schedule, and the space that snapshots use. */
 export interface StorageInfo {
-  /** Which automatic snapshots are kept. The first tier is also how often they are taken. Empty if none roll. */
+  /**
+   * Which automatic snapshots are kept. The first tier also sets how often they are taken. Empty if periodic
+   * snapshots are off.
+   */
   schedule: Tier[];
-  /** The age at which the team's last automatic snapshots go. In seconds. */
+  /** The age at which the team's oldest automatic snapshots are deleted. In seconds. */
   retention: number;
-  /** The least time between rolling checkpoints; 0 if there are none. In seconds. */
+  /** The minimum time between periodic checkpoints. 0 means that none are taken. In seconds. */
   checkpointEvery: number;
-  /** The most memory and disk that a sandbox may use and still get them. In bytes. */
+  /** The most memory and disk space that a sandbox can use and still get periodic checkpoints. In bytes. */
   checkpointMax: number;
   team: Stored;
-  /** Of every team; only an operator sees it. */
+  /** The totals for all teams. Only an operator sees them. */
   all?: Stored;
 }
 
@@ -1197,9 +1289,9 @@ export interface StorageProblem {
 
 /** The result of a storage check. */
 export interface StorageReport extends Stored {
-  /** Empty if every snapshot can be read whole. */
+  /** The problems found. Empty if every snapshot can be read in full. */
   problems: StorageProblem[];
-  /** Objects that no record knows of. They do no harm, and are never deleted. */
+  /** Objects in storage that the database does not know about. They are harmless, and are never deleted. */
   strays: string[];
 }
 
@@ -1214,89 +1306,105 @@ export interface Stored {
 /** The first rows of a data frame, a query result or an array of objects. */
 export interface Table {
   columns: Column[];
-  /** Decimals, integers beyond 2^53, NaN, Infinity, -Infinity and times are strings, and a missing value is null. */
+  /**
+   * The rows. Decimals, integers beyond 2^53, NaN, Infinity, -Infinity and times are strings. Missing values are
+   * null.
+   */
   rows: unknown[][];
-  /** Null for a query that has more rows than were read. */
+  /** The total number of rows, or null if a query has more rows than were read. */
   totalRows: number | null;
-  /** It has more than these 1000 rows or 200 columns. */
+  /** Whether the table was cut to 1000 rows or 200 columns. */
   truncated: boolean;
 }
 
 /** A task in a batch. It needs an `id`, and either a `command` or a `prompt`. */
 export interface Task {
-  /** Any one line of up to 200 bytes, unique in the batch. */
+  /** The task's ID: one line of up to 200 bytes, unique within the batch. */
   id: string;
-  /** A script. */
+  /** A shell script to run. */
   command?: string;
-  /** For the batch's agent. */
+  /** A prompt for the batch's coding agent. */
   prompt?: string;
   template?: string;
-  /** The HTTPS URL of a repository to clone. The task then works in that. */
+  /** The HTTPS URL of a repository to clone. The clone becomes the task's working directory. */
   git?: string;
+  /** The branch, tag or commit to check out. */
   ref?: string;
   env?: Record<string, string | undefined>;
-  /** Put in place before it starts. */
+  /** Files to write before the task starts. */
   files?: readonly TaskFile[];
-  /** Files and folders to collect when it has finished. */
+  /** Files and directories to collect when the task has finished. */
   outputs?: readonly string[];
-  /** Of the command or prompt, and again of the check. */
+  /** The time limit for the command or prompt. The check gets the same limit separately. */
   timeout?: Duration;
-  /** A script that scores it: 1 if it succeeds and else 0, unless its last line is like score: 0.5. */
+  /**
+   * A script that scores the task: 1 if it succeeds and 0 if it fails, unless its last line gives a score such as
+   * score: 0.5.
+   */
   check?: string;
-  /** Files that are written only just before the check, so a coding agent never sees them. */
+  /** Files that are written just before the check runs, so that a coding agent never sees them. */
   checkFiles?: readonly TaskFile[];
 }
 
 /** One task's mean score in each of two batches. */
 export interface TaskComparison {
   id: string;
-  /** Its mean score; null if it has none. */
+  /** The task's mean score in the first batch, or null if it has none. */
   before: number | null;
+  /** The task's mean score in the second batch, or null if it has none. */
   after: number | null;
   change: "worse" | "better" | "same" | "unpaired";
 }
 
 /** A file or directory to put at `path` in a task's sandbox: a `text`, or a copy `from` the batch's volume. */
 export interface TaskFile {
-  /** Where it goes. A relative one starts where the task works. */
+  /** The destination. A relative path starts from the task's working directory. */
   path: string;
+  /** The contents of the file. */
   text?: string;
-  /** In place of a text, a file or folder in the batch's volume. */
+  /** A file or directory in the batch's volume to copy, instead of text. */
   from?: string;
 }
 
 /** The result of one run of a task. */
 export interface TaskResult {
-  /** Counts the batch's results from 1, in the order that they came. */
+  /** The result's position in the batch, counted from 1 in order of completion. */
   number: number;
-  /** The task's. */
+  /** The task's ID. */
   id: string;
-  /** Which of its runs this is, from 1. */
+  /** Which run of the task this is, counted from 1. */
   repeat: number;
-  /** passed, failed or timed_out; error if it could not be run; cancelled or skipped if the batch was stopped. */
+  /**
+   * passed, failed or timed_out if the task ran; error if it could not be run; cancelled or skipped if the batch
+   * was stopped.
+   */
   status: TaskStatus;
-  /** Null unless it passed, failed or timed out, and for a prompt with no check. */
+  /**
+   * The task's score. Null if the status is not passed, failed or timed_out, or if the task is a prompt without a
+   * check.
+   */
   score: number | null;
   error?: string;
-  /** Of its command. */
+  /** The exit code of the task's command. */
   exitCode?: number;
-  /** Its command's. Of more than 64 KiB, the start and the end. */
+  /** The command's standard output. If it exceeds 64 KiB, only its beginning and end are kept. */
   stdout?: string;
+  /** The command's standard error, shortened in the same way as its standard output. */
   stderr?: string;
-  /** Its agent's last message. */
+  /** The coding agent's last message. */
   reply?: string;
-  /** Its check's two streams, each cut likewise at 32 KiB. */
+  /** The check's standard output and standard error. If either exceeds 32 KiB, only its beginning and end are kept. */
   checkOutput?: string;
-  /** Some of the command's or the check's output was cut. */
+  /** Whether any output of the command or the check was shortened. */
   truncated?: boolean;
-  /** The folder of the batch's volume with what was collected, and an agent's transcript. */
+  /** The directory in the batch's volume that holds the collected outputs and the coding agent's transcript. */
   outputs?: string;
-  /** The outputs that could not be collected, and why. */
+  /** The outputs that could not be collected, each with the reason. */
   missing?: string[];
-  /** Where it ran, for the audit log. */
+  /** The ID of the sandbox that ran the task, for searching the audit log. */
   sandbox?: string;
   turn?: string;
-  /** More than 1 only after a failure of Paddock's own. */
+  /** How many times the run was attempted. It exceeds 1 only after a failure in Paddock itself. */
   attempts: number;
   /** In seconds. */
   duration: number;
@@ -1309,19 +1417,19 @@ export interface Team {
   id: string;
   name: string;
   createdAt: Date;
-  /** All that its sandboxes may reach; null if there is none. */
+  /** The most network access that the team's sandboxes can be given, as a list of rules. Null means no ceiling. */
   ceiling: string[] | null;
-  /** The audit log keeps output, file bodies and query strings. */
+  /** Whether the audit log also records command output, file contents and query strings. */
   auditContent: boolean;
-  /** How long its automatic snapshots are kept; 0 if the server's schedule says. In seconds. */
+  /** How long the team's automatic snapshots are kept. 0 means that the server's schedule decides. In seconds. */
   retention: number;
-  /** None of its sandboxes and snapshots can be deleted or expire. */
+  /** Whether the team's sandboxes and snapshots are protected from deletion and expiry. */
   legalHold: boolean;
-  /** Where its own key is, if it has brought one. */
+  /** The location of the team's own encryption key, if it has one. */
   key?: string;
-  /** Why that key counts as revoked, while it does. */
+  /** Why the team's encryption key is treated as revoked. Absent while the key works. */
   keyError?: string;
-  /** The only kind of wall behind which its sandboxes start. */
+  /** The only isolation that the team's sandboxes may use. */
   requireIsolation?: Isolation;
 }
 
@@ -1329,19 +1437,23 @@ export interface Team {
 export interface TeamChange extends CallOptions {
   /** Replaces the ceiling. An empty list allows nothing, and null lifts it. Needs an operator. */
   ceiling?: readonly string[] | null;
+  /** Whether the audit log also records command output, file contents and query strings. */
   auditContent?: boolean;
-  /** 0 goes back to the server's schedule. */
+  /** How long automatic snapshots are kept. 0 restores the server's schedule. */
   retention?: Duration;
-  /** Lifting it takes an operator. */
+  /** Places or lifts a legal hold. Lifting it requires the operator scope. */
   legalHold?: boolean;
   /**
-   * The path of an age identity on the server, or the URL of a key in a KMS; empty goes back to the server's key.
-   * It takes an operator.
+   * The team's encryption key: the path of an age identity on the server, or the URL of a key in a KMS. An empty
+   * string restores the server's key. Requires the operator scope.
    */
   key?: string;
-  /** Seal the team's data keys anew, as giving a key does too. No data is rewritten. */
+  /** Wraps the team's data keys again, as setting a key also does. No stored data is rewritten. */
   rotateKey?: boolean;
-  /** microvm; or empty to require none, which takes an operator. */
+  /**
+   * Set to microvm to require that isolation, or to an empty string to require none. Removing the requirement needs
+   * the operator scope.
+   */
   requireIsolation?: Isolation;
 }
 
@@ -1349,15 +1461,15 @@ export interface TeamChange extends CallOptions {
 export interface Template {
   name: string;
   tags: string[];
-  /** Of its files and settings together. NAME@DIGEST always means this version. */
+  /** A hash of the template's files and settings. NAME@DIGEST always refers to this version. */
   digest?: string;
   builtIn: boolean;
   description: string;
-  /** A missing template is built on first use. */
+  /** missing, building or ready. A missing template is built when it is first used. */
   state: "missing" | "building" | "ready";
-  /** Present while a built-in template is being built. */
+  /** The progress of the build, while a built-in template is being built. */
   progress?: Progress;
-  /** The SHA-256 of its file system. */
+  /** The SHA-256 of the template's root file system. */
   image?: string;
   user: string;
   cwd?: string;
@@ -1377,18 +1489,21 @@ export interface TemplateSettings {
   user?: string;
   cwd?: string;
   env?: Record<string, string | undefined>;
-  /** A script that is already running in every new sandbox. It starts with no network. */
+  /** A script that is already running in every new sandbox. It has no network access when it starts. */
   start?: string;
-  /** A script that is repeated until it succeeds, before any sandbox is handed out. */
+  /** A script that is run repeatedly until it succeeds, before any sandbox is returned. */
   ready?: string;
-  /** Start the image's ENTRYPOINT and CMD, and wait for its HEALTHCHECK. */
+  /** Runs the image's ENTRYPOINT and CMD, and waits for its HEALTHCHECK. */
   useCmd?: boolean;
-  /** For some languages, a cell that their kernels have already run. */
+  /** Code to run in advance in each language's kernel, keyed by language. */
   warm?: Record<string, string>;
-  /** The sizes are the defaults of its sandboxes. */
+  /** The default number of CPUs of the template's sandboxes. */
   cpus?: number;
+  /** The default memory limit of the template's sandboxes. */
   memory?: Size;
+  /** The default disk space limit of the template's sandboxes. */
   disk?: Size;
+  /** The default process limit of the template's sandboxes. */
   processes?: number;
 }
 
@@ -1408,11 +1523,11 @@ export interface Tier {
 
 /** The number of tokens that models read and wrote. */
 export interface Tokens {
-  /** With those that were cached. */
+  /** Input tokens, including cached tokens. */
   input: number;
-  /** The part of the input that the provider read from its cache. */
+  /** Input tokens that the provider read from its cache. */
   cached: number;
-  /** With reasoning. */
+  /** Output tokens, including reasoning. */
   output: number;
 }
 
@@ -1420,22 +1535,22 @@ export interface Tokens {
 export interface Tool {
   name: string;
   description: string;
-  /** A JSON Schema of its arguments. */
+  /** The JSON Schema of the tool's arguments. */
   inputSchema: InputSchema;
-  /** It changes nothing. */
+  /** Whether the tool never changes anything. */
   readOnly: boolean;
-  /** It may overwrite or remove something in the sandbox. */
+  /** Whether the tool can overwrite or remove something in the sandbox. */
   destructive: boolean;
-  /** It may reach the hosts that the sandbox's rules allow. */
+  /** Whether the tool can reach the hosts that the sandbox's network rules allow. */
   openWorld: boolean;
 }
 
 /** The result of a tool call, to be passed to the model. */
 export interface ToolResult {
   content: ToolContent[];
-  /** The call or its code failed, and the text says why. */
+  /** Whether the tool call, or the code that it ran, failed. The text explains why. */
   isError: boolean;
-  /** The sandboxes that it made. */
+  /** The IDs of the sandboxes that the tool call created. */
   forks?: string[];
 }
 
@@ -1447,9 +1562,9 @@ export interface ToolUse {
   kind: OneOf<"read" | "edit" | "delete" | "move" | "search" | "execute" | "think" | "fetch" | "other">;
   /** pending, in_progress, completed or failed. */
   status: OneOf<"pending" | "in_progress" | "completed" | "failed">;
-  /** Its arguments, in the events that give them, if they are within 64 KiB. */
+  /** The tool's arguments. Present only in the events that report them, and only up to 64 KiB. */
   input?: unknown;
-  /** The first 64 KiB of its result, in the events that give that. */
+  /** The first 64 KiB of the tool's result. Present only in the events that report it. */
   output?: string;
 }
 
@@ -1458,40 +1573,44 @@ export interface TurnInfo {
   id: string;
   sandbox: string;
   session: string;
-  /** Counts the session's turns, in the sandbox and its kin. */
+  /** The turn's position in its session, counted across the sandbox's lineage. */
   number: number;
-  /** The ID that its caller gave it. */
+  /** The ID that the caller gave the turn. */
   name?: string;
-  /** The turn that it went on from, which after a rewind is not the one before. */
+  /** The turn that this turn continued from. After a rewind, that is not the preceding turn. */
   previous?: string;
   harness: string;
   model?: string;
-  /** Its start. The first event has all of it. */
+  /** The beginning of the prompt. The turn's first event has the full text. */
   prompt: string;
-  /** queued, running, or waiting for a person; then completed, failed, cancelled, timed_out or lost. */
+  /**
+   * queued, running or waiting (for a person) while the turn is active; then completed, failed, cancelled,
+   * timed_out or lost.
+   */
   state: TurnState;
-  /** As the agent gave it: end_turn, max_tokens, max_turn_requests, refusal or cancelled. */
+  /** Why the coding agent says it stopped: end_turn, max_tokens, max_turn_requests, refusal or cancelled. */
   stopReason?: OneOf<"end_turn" | "max_tokens" | "max_turn_requests" | "refusal" | "cancelled">;
-  /** Why it did not complete. */
+  /** Why the turn did not complete. */
   error?: string;
-  /** The agent's last message, up to 64 KiB. */
+  /** The coding agent's last message, up to 64 KiB. */
   reply: string;
-  /** The requests that wait for an answer. */
+  /** The permission requests that are waiting for an answer. */
   pending: Permission[];
-  /** The first 1000 files that it changed, but for the harness's own, caches and those within .git. */
+  /** The first 1000 files that the turn changed, excluding the harness's own files, caches and files in .git. */
   files: ChangedFile[];
+  /** Whether the turn changed more files than are listed. */
   moreFiles?: boolean;
-  /** What the gateway counted in the sandbox while it ran. */
+  /** The model tokens that the gateway counted for the sandbox during the turn. */
   tokens: Tokens;
-  /** Of all that the sandbox used while it ran, at the operator's prices. */
+  /** The cost of everything that the sandbox used during the turn, at the operator's prices. */
   cost: number;
-  /** The snapshot of the files that it began with; absent for the template's. */
+  /** The snapshot of the files at the start of the turn. Absent if they were still the template's. */
   before?: string;
-  /** The snapshot of the machine and the conversation at its end. */
+  /** The snapshot of the sandbox and the conversation at the end of the turn. */
   checkpoint?: string;
-  /** Why it has no checkpoint or list of files, where it should. */
+  /** Why the turn's checkpoint or list of files could not be saved. */
   unsaved?: string;
-  /** The number of its newest event. */
+  /** The number of the turn's latest event. */
   events: number;
   traceId: string;
   createdAt: Date;
@@ -1501,19 +1620,19 @@ export interface TurnInfo {
 
 /** Changes to a sandbox. An omitted field keeps its value. */
 export interface UpdateOptions extends CallOptions {
-  /** An empty name removes it. */
+  /** A new name. An empty string removes the name. */
   name?: string;
-  /** Merged in; null removes a label. */
+  /** Labels to add or replace. A null value removes the label. */
   labels?: Record<string, string | null>;
-  /** A new lifetime, counted from now; 0 removes it. */
+  /** A new lifetime, counted from now. 0 makes it unlimited. */
   ttl?: Duration;
-  /** How long it may be idle; 0 is for ever. */
+  /** How long the sandbox may be idle before it pauses. 0 means no limit. */
   idle?: Duration;
 }
 
 /** The resources that a sandbox is using now. */
 export interface Usage {
-  /** CPUs in use over the last moments; 1 is one whole CPU. */
+  /** The recent CPU usage, where 1 means one whole CPU. */
   cpus: number;
   /** In seconds. */
   cpuTime: number;
@@ -1528,44 +1647,44 @@ export interface Usage {
 export interface UsageReport {
   items: Metered[];
   total: Metered;
-  /** The operator's, as they were set. */
+  /** The current prices, as the operator wrote them. */
   prices: string[];
 }
 
 /** Says what to check the audit log against. */
 export interface VerifyOptions extends TeamOption {
-  /** An earlier one, which the log must still contain. */
+  /** An earlier checkpoint whose events the log must still contain. */
   checkpoint?: string | undefined;
 }
 
 /** A directory tree that outlives sandboxes. */
 export interface Volume {
   id: string;
-  /** A fork's branch has none. */
+  /** The volume's name. A branch that was created for a fork has no name. */
   name?: string;
   /** In bytes. */
   size: number;
-  /** By the files that the storage has, without their holes. In bytes. */
+  /** The size of the files in storage, not counting holes in sparse files. In bytes. */
   used: number;
   files: number;
-  /** When its last change reached the storage. */
+  /** When the volume's latest change was stored. */
   storedAt: Date;
-  /** Why its changes do not reach the storage, while they do not. */
+  /** Why the volume's changes cannot be stored. Absent while they can. */
   unsaved?: string;
-  /** The volume that it began as a copy of. */
+  /** The volume that this volume was copied from. */
   parent?: string;
-  /** The fork that it was made for, and is deleted with. */
+  /** The forked sandbox that this volume was created for. Deleting the sandbox deletes the volume. */
   branchOf?: string;
-  /** Those that have it, paused ones included. */
+  /** The sandboxes that have mounted the volume, including paused sandboxes. */
   sandboxes: string[];
   createdAt: Date;
 }
 
 /** Describes a new volume. */
 export interface VolumeOptions extends CallOptions {
-  /** The limit of its files together; the default is 10 GiB. */
+  /** The limit on the total size of the volume's files. The default is 10 GiB. */
   size?: Size;
-  /** A volume to begin as a copy of. It gives the size too. */
+  /** A volume to copy. The new volume also gets its size limit. */
   from?: string;
 }
 
@@ -1580,13 +1699,13 @@ export interface WatchInfo {
 export interface Webhook {
   id: string;
   url: string;
-  /** Types of audit event, such as net.refusal or sandbox.*. */
+  /** The types of audit event to send, such as net.refusal or sandbox.*. */
   events: string[];
   /** The secret to pass to `verifyWebhook`. It is returned only when the webhook is created. */
   secret?: string;
-  /** The sequence of the last event that was sent, or that came before the webhook. */
+  /** The sequence number of the last event that was delivered, or of the last event before the webhook was created. */
   delivered: number;
-  /** The tries since the last success. */
+  /** How many attempts have failed since the last successful delivery. */
   failures: number;
   lastError?: string;
   createdAt: Date;

@@ -14,7 +14,7 @@ class Usage:
     """The resources that a sandbox is using now."""
 
     cpus: float
-    """CPUs in use over the last moments; 1 is one whole CPU."""
+    """The recent CPU usage, where 1 means one whole CPU."""
     cpu_time: float
     """In seconds."""
     memory: int
@@ -29,8 +29,9 @@ class AuditCheckpoint:
     """A signed commitment to the present contents of a team's audit log."""
 
     checkpoint: str
-    """A signed note. Keep it elsewhere, to check later exports against."""
+    """The signed statement. Store it somewhere else, and use it to verify later exports."""
     events: int
+    """How many events the checkpoint covers."""
     key: str
     """The server's public key."""
 
@@ -50,9 +51,9 @@ class AuditCounts:
     """The number of audit events over time."""
 
     step: float
-    """The length of each part of the time. In seconds."""
+    """The length of each time interval. In seconds."""
     items: list[AuditCount]
-    """Oldest first. A part with no events has none."""
+    """The counts, oldest first. Intervals without events are left out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,11 +62,11 @@ class AuditVerdict:
 
     verified: bool
     error: str | None
-    """What is wrong, if it is not verified."""
+    """Why the verification failed."""
     events: int
-    """How many were read."""
+    """How many events were read."""
     checkpoint: str | None
-    """Of the log that was verified."""
+    """A signed checkpoint of the log that was verified."""
     key: str
     """The server's public key."""
 
@@ -75,11 +76,11 @@ class Tokens:
     """The number of tokens that models read and wrote."""
 
     input: int
-    """With those that were cached."""
+    """Input tokens, including cached tokens."""
     cached: int
-    """The part of the input that the provider read from its cache."""
+    """Input tokens that the provider read from its cache."""
     output: int
-    """With reasoning."""
+    """Output tokens, including reasoning."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,25 +90,26 @@ class BatchInfo:
     id: str
     name: str | None
     state: Literal["running", "completed", "cancelled", "over_budget"]
-    """running; then completed, cancelled or over_budget."""
+    """running while the batch is active; then completed, cancelled or over_budget."""
     tasks: int
     repeat: int
     concurrency: int
     total: int
-    """How many results it has when it has ended, however it ends."""
+    """How many results the batch will have when it ends, even if it is stopped early."""
     done: int
+    """How many results the batch has so far."""
     running: int
     counts: dict[str, int]
     """How many results have each status."""
     score: float | None
-    """The mean of the results that have one."""
+    """The mean score of the results that have a score."""
     tokens: Tokens
     cost: float
-    """Of the results so far."""
+    """The total cost of the results so far."""
     budget: float | None
     max_tokens: int | None
     waiting: str | None
-    """What holds it up, while something does."""
+    """What the batch is waiting for, if it cannot start more tasks."""
     volume: str | None
     created_at: datetime
     ended_at: datetime | None
@@ -118,13 +120,14 @@ class Problem(_mixins.ProblemMixin):
     """An error as the server reports it (RFC 9457)."""
 
     status: int
+    """The HTTP status code."""
     title: str
     code: str
-    """Stable, for programs to act on. For example, `sandbox_not_found`."""
+    """A stable identifier of the kind of error, for programs to check. For example, `sandbox_not_found`."""
     detail: str
-    """The cause."""
+    """What went wrong."""
     hint: str | None
-    """The next step."""
+    """What to do about the error."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +135,7 @@ class Build:
     """The state of a template build."""
 
     id: str
-    """Its steps' traffic is in the audit log under this, in place of a sandbox's ID."""
+    """The build's ID. The audit log records the build's network traffic under this ID, in place of a sandbox's."""
     template: str
     state: Literal["running", "succeeded", "failed"]
     digest: str | None
@@ -147,7 +150,7 @@ class Column:
 
     name: str
     type: str
-    """As its language calls it."""
+    """The column's type, as the cell's language names it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,11 +159,13 @@ class Table(_mixins.TableMixin):
 
     columns: list[Column]
     rows: list[list[Any]]
-    """Decimals, integers beyond 2^53, NaN, Infinity, -Infinity and times are strings, and a missing value is null."""
+    """The rows. Decimals, integers beyond 2^53, NaN, Infinity, -Infinity and times are strings. Missing values are
+    null.
+    """
     total_rows: int | None
-    """Null for a query that has more rows than were read."""
+    """The total number of rows, or null if a query has more rows than were read."""
     truncated: bool
-    """It has more than these 1000 rows or 200 columns."""
+    """Whether the table was cut to 1000 rows or 200 columns."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,7 +174,7 @@ class Axis:
 
     label: str
     scale: str
-    """Such as linear, log, datetime or category."""
+    """The axis scale, such as linear, log, datetime or category."""
     ticks: list[float]
     tick_labels: list[str]
 
@@ -205,10 +210,10 @@ class Series:
     """line, scatter, bar, pie or box."""
     label: str
     points: list[Point]
-    """Of a bar or a slice, x is its name or place, and y its length or share."""
+    """The data points. For a bar or a pie slice, x is its name or position, and y is its length or share."""
     boxes: list[Box]
     truncated: bool
-    """It has more than these 10,000 points."""
+    """Whether the series was cut to 10,000 points."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -216,7 +221,7 @@ class Chart:
     """The data that was plotted on one pair of axes."""
 
     type: str
-    """That of its series, or mixed, or unknown if none could be read."""
+    """The type of the chart's series, mixed if they differ, or unknown if none could be read."""
     title: str
     x: Axis
     y: Axis
@@ -228,22 +233,23 @@ class Result(_mixins.ResultMixin):
     """A value that a cell returned or displayed, in every format that the value has."""
 
     main: bool
-    """It is the value of the cell's last expression."""
+    """Whether this result is the value of the cell's last expression."""
     text: str | None
     html: str | None
-    """The sandbox wrote it, as it did the SVG: show it only in a sandboxed frame."""
+    """The result as HTML. It comes from the sandbox and is untrusted, so display it only in a sandboxed frame."""
     markdown: str | None
     latex: str | None
     svg: str | None
+    """The result as SVG. It comes from the sandbox and is untrusted, so display it only in a sandboxed frame."""
     png: Image | None
     jpeg: bytes | None
     pdf: bytes | None
     json: Any
     table: Table | None
     charts: list[Chart]
-    """The data behind a matplotlib figure: one for each of its axes."""
+    """The data behind a matplotlib figure, with one chart for each pair of axes."""
     extra: dict[str, Any]
-    """Any other forms, by their media types."""
+    """Any other formats, keyed by media type."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -251,7 +257,9 @@ class CellError(_mixins.CellErrorMixin):
     """The reason that a cell failed."""
 
     name: str
-    """As its language calls it; or Timeout, Interrupted, KernelDied, KernelUnavailable or ExitStatus."""
+    """The error's name in the cell's language, or one of Timeout, Interrupted, KernelDied, KernelUnavailable and
+    ExitStatus.
+    """
     message: str
     traceback: str = field(repr=False)
 
@@ -265,21 +273,21 @@ class CellInfo(_mixins.CellInfoMixin):
     language: str
     state: Literal["queued", "running", "ended"]
     count: int
-    """Its place among its kernel's cells."""
+    """The cell's position among the cells that its kernel has run."""
     stdout: str
     stderr: str
     results: list[Result]
     error: CellError | None
-    """Null unless it has failed."""
+    """Why the cell failed, or null if it has not."""
     exit_code: int | None
-    """Of a bash cell's last command."""
+    """The exit code of a bash cell's last command."""
     timed_out: bool
     truncated: bool
-    """It printed over 8 MiB, or had over 24 MiB of results."""
+    """Whether output was dropped because the cell printed more than 8 MiB or produced more than 24 MiB of results."""
     restarted: bool
-    """The context lost its state, just before this cell or during it."""
+    """Whether the context lost its variables just before this cell or while it ran."""
     notice: str | None
-    """Explains what the error does not."""
+    """An explanation of anything that the error does not cover."""
     started_at: datetime | None
     ended_at: datetime | None
 
@@ -315,9 +323,9 @@ class Change(_mixins.ChangeMixin):
     before: Entry | None
     after: Entry | None
     diff: str | None
-    """A unified diff, if they were asked for."""
+    """A unified diff, if diffs were requested."""
     binary: bool
-    """There is no diff, since a side is not UTF-8 text of up to 1 MiB."""
+    """Whether the diff was left out because one version is not UTF-8 text or exceeds 1 MiB."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -325,9 +333,9 @@ class Collected:
     """The packs that a garbage collection deleted and rewrote, and the bytes that it freed."""
 
     deleted: int
-    """Packs."""
+    """How many packs were deleted."""
     rewritten: int
-    """Packs of which only a part was still needed."""
+    """How many packs were rewritten because only part of them was still needed."""
     freed: int
     """In bytes."""
 
@@ -341,9 +349,9 @@ class CommandInfo(_mixins.CommandInfoMixin):
     """running or ended."""
     pid: int
     argv: list[str] | None
-    """Cut at 2 KiB."""
+    """The program and its arguments, shortened to 2 KiB."""
     script: str | None
-    """Cut at 2 KiB."""
+    """The script, shortened to 2 KiB."""
     user: str
     cwd: str
     background: bool
@@ -351,26 +359,30 @@ class CommandInfo(_mixins.CommandInfoMixin):
     started_at: datetime
     ended_at: datetime | None
     exit_code: int | None
-    """Null while it runs. As in a shell: 124 is a timeout, 127 no such program, and 128+N signal N."""
+    """The exit code, or null while the command runs. As in a shell, 124 means a timeout, 127 a missing program, and
+    128+N signal N.
+    """
     signal: str | None
-    """The signal that ended it."""
+    """The signal that ended the command."""
     timed_out: bool
     out_of_memory: bool
-    """One of its processes was killed for memory."""
+    """Whether one of the command's processes was killed for lack of memory."""
     notice: str | None
-    """Explains an end that the output does not."""
+    """An explanation of why the command ended, if its output does not show that."""
     raw_stdout: bytes = field(metadata={"wire": "stdout"})
     """The exact bytes that `stdout` decodes."""
     raw_stderr: bytes = field(metadata={"wire": "stderr"})
     """The exact bytes that `stderr` decodes."""
     truncated: bool
-    """stdout or stderr here is less than the command wrote."""
+    """Whether the command wrote more than stdout and stderr contain here."""
     stdout_bytes: int
-    """All that was written."""
+    """How many bytes the command has written to stdout in total."""
     stderr_bytes: int
+    """How many bytes the command has written to stderr in total."""
     stdout_start: int
-    """The offset of the oldest byte that is kept."""
+    """The offset of the oldest byte of stdout that is still available."""
     stderr_start: int
+    """The offset of the oldest byte of stderr that is still available."""
     stdin_bytes: int
     """The offset of the next write to stdin."""
 
@@ -381,8 +393,9 @@ class TaskComparison:
 
     id: str
     before: float | None
-    """Its mean score; null if it has none."""
+    """The task's mean score in the first batch, or null if it has none."""
     after: float | None
+    """The task's mean score in the second batch, or null if it has none."""
     change: Literal["worse", "better", "same", "unpaired"]
 
 
@@ -393,12 +406,12 @@ class Comparison:
     before: BatchInfo
     after: BatchInfo
     tasks: list[TaskComparison]
-    """Those that got worse come first."""
+    """The comparison of each task. Tasks that got worse come first."""
     better: int
     worse: int
     same: int
     unpaired: int
-    """How many have a score in only one of the two, or in neither."""
+    """How many tasks lack a score in one batch or in both."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -409,13 +422,13 @@ class ContextInfo:
     name: str | None
     language: str
     state: Literal["idle", "busy", "stopped"]
-    """One whose kernel has died is stopped until its next cell."""
+    """idle, busy or stopped. A context whose kernel has died is stopped until its next cell."""
     user: str
     cwd: str
-    """Where its kernel starts."""
+    """The directory in which the context's kernel starts."""
     pid: int | None
     cells: int
-    """How many its present kernel has run."""
+    """How many cells the current kernel has run."""
     created_at: datetime
 
 
@@ -425,7 +438,9 @@ class FileChange(_mixins.FileChangeMixin):
 
     sequence: int
     type: Literal["create", "write", "remove", "rename", "chmod", "overflow"]
-    """A rename gives the old name, and a create the new. After an overflow, list the folder again."""
+    """The kind of change. A move is reported as a rename with the old name and a create with the new name. After an
+    overflow, list the directory again.
+    """
     path: str
     """Bytes that are not UTF-8 are escaped as `os.listdir` escapes them, so the path works in other calls."""
     raw_path: bytes | None = field(repr=False, metadata={"wire": "path_base64"})
@@ -439,26 +454,30 @@ class GPULeaseInfo(_mixins.GPULeaseInfoMixin):
     id: str
     sandbox: str
     sibling: str | None
-    """Where the command runs."""
+    """The ID of the sandbox in which the command runs."""
     state: Literal["queued", "running", "completed", "timed_out", "capped", "cancelled", "failed"]
-    """queued or running; then completed, whatever the exit code, timed_out, capped, cancelled or failed."""
+    """queued or running while the lease is active; then completed (whatever the exit code), timed_out, capped,
+    cancelled or failed.
+    """
     device: str | None
-    """The GPU's number on its host, or stand-in-N where there is no device at all."""
+    """The GPU's number on its host, or stand-in-N if the server simulates its GPUs."""
     command: str
-    """Its start."""
+    """The beginning of the command."""
     exit_code: int | None
     error: str | None
     missing: list[str]
-    """The outputs that did not come back, and why."""
+    """The outputs that could not be copied back, each with the reason."""
     kept: bool
-    """The sibling is paused and not deleted, since it has outputs that could not come back."""
+    """Whether the sibling sandbox was paused instead of deleted, because it holds outputs that could not be copied
+    back.
+    """
     max_time: float
     """In seconds."""
     max_spend: float | None
     gpu_seconds: float
     cost: float
     events: int
-    """The number of the newest part of its output."""
+    """The number of the latest piece of output."""
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
@@ -472,19 +491,19 @@ class Team:
     name: str
     created_at: datetime
     ceiling: list[str] | None
-    """All that its sandboxes may reach; null if there is none."""
+    """The most network access that the team's sandboxes can be given, as a list of rules. Null means no ceiling."""
     audit_content: bool
-    """The audit log keeps output, file bodies and query strings."""
+    """Whether the audit log also records command output, file contents and query strings."""
     retention: float
-    """How long its automatic snapshots are kept; 0 if the server's schedule says. In seconds."""
+    """How long the team's automatic snapshots are kept. 0 means that the server's schedule decides. In seconds."""
     legal_hold: bool
-    """None of its sandboxes and snapshots can be deleted or expire."""
+    """Whether the team's sandboxes and snapshots are protected from deletion and expiry."""
     key: str | None
-    """Where its own key is, if it has brought one."""
+    """The location of the team's own encryption key, if it has one."""
     key_error: str | None
-    """Why that key counts as revoked, while it does."""
+    """Why the team's encryption key is treated as revoked. Absent while the key works."""
     require_isolation: str | None
-    """The only kind of wall behind which its sandboxes start."""
+    """The only isolation that the team's sandboxes may use."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -492,7 +511,7 @@ class Ceiling:
     """The upper bound on what the sandboxes of a key or a team may be allowed to reach."""
 
     of: str
-    """The ID of the key or team."""
+    """The ID of the API key or team that has the ceiling."""
     rules: list[str]
 
 
@@ -504,17 +523,17 @@ class Key:
     team: str
     name: str | None
     secret: str | None = field(repr=False)
-    """Shown once, when the key is made."""
+    """The credential itself. It is returned only when the key is created."""
     hint: str
-    """The start of the secret."""
+    """The first characters of the secret, for recognizing the key."""
     scopes: list[str]
     ceilings: list[Ceiling]
-    """Its own, and those of the keys that it descends from."""
+    """The network ceilings of this key and of the keys that it descends from."""
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
     require_isolation: str | None
-    """The only kind of sandbox that it makes or works in."""
+    """The only isolation of the sandboxes that the key may create or use."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -530,7 +549,7 @@ class LeaseOutput:
     """A chunk of the output of a GPU lease's command. It may end in the middle of a character."""
 
     number: int
-    """Counts from 1, with no gap."""
+    """The position of this piece of output, counted from 1 without gaps."""
     stream: Literal["stdout", "stderr"]
     data: bytes = field(metadata={"wire": "data_base64"})
 
@@ -550,8 +569,9 @@ class Grant:
 
     name: str
     variable: str
+    """The environment variable that holds the placeholder."""
     placeholder: str
-    """What the variable holds. It is worth nothing outside the sandbox."""
+    """The dummy value that the sandbox sees instead of the secret. It is useless outside the sandbox."""
     scope: list[str]
 
 
@@ -560,18 +580,20 @@ class NetworkInfo:
     """What a sandbox is allowed to reach."""
 
     rules: list[Rule]
-    """The first that matches decides. Then come the secrets' scopes, and all else is denied."""
+    """The network rules. The first matching rule decides. Traffic that matches none is allowed if it is in a
+    secret's scope, and denied otherwise.
+    """
     secrets: list[Grant]
     ceilings: list[Ceiling]
-    """Traffic must be within each of them too."""
+    """The network ceilings. Traffic must also be allowed by every ceiling."""
     presets: dict[str, list[str]]
-    """The rules that each preset stands for on this server."""
+    """The rules that each preset expands to on this server."""
     max_connections: int
-    """Open at once."""
+    """The most connections that can be open at once."""
     max_names: int
-    """Different names that are ever looked up."""
+    """The most distinct host names that the sandbox can ever look up."""
     max_bandwidth: int
-    """Bytes a second, both ways together. In bytes."""
+    """The most bytes per second, counting both directions. In bytes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -581,28 +603,28 @@ class AuditEvent:
     version: int = field(metadata={"wire": "v"})
     """The version of the event format."""
     sequence: int
-    """Counts from 1 in each team's log, in the order of arrival."""
+    """The event's position in its team's log, counted from 1 in order of arrival."""
     time: datetime
     team: str
     type: str
     """For example, `net.request`."""
     actor: str
-    """The ID of an API key, or sandbox, server or visitor."""
+    """Who caused the event: the ID of an API key, or one of the words sandbox, server and visitor."""
     address: str | None
-    """Where the call came from."""
+    """The network address that the request came from."""
     sandbox: str | None
     target: str | None
-    """The command, path, URL or name."""
+    """The command, path, URL or name that the event is about."""
     outcome: Literal["ok", "failed", "allowed", "denied"] | None
-    """ok, failed, allowed or denied."""
+    """The result: ok, failed, allowed or denied."""
     rule: str | None
-    """What decided."""
+    """The rule that decided the outcome."""
     details: dict[str, Any]
     trace_id: str | None
     span_id: str | None
     parent_id: str | None
     content: dict[str, str]
-    """Only where the team keeps content."""
+    """Command output, file contents or query strings. Present only if the team's audit log records content."""
     content_salt: str | None
     content_hash: str | None
 
@@ -613,7 +635,9 @@ class Provider:
 
     name: str
     secret: str
-    """The name of the secret with its key, and of the variable that gets the placeholder."""
+    """The name of the secret that holds the provider's API key. The environment variable of the same name gets the
+    placeholder.
+    """
     url: str
 
 
@@ -624,13 +648,16 @@ class Harness:
     name: str
     title: str
     packages: list[str]
-    """What is installed, with its version. It is empty if the template must have the program."""
+    """The packages that are installed, with their versions. If the list is empty, the template must already contain
+    the program.
+    """
     command: str
     default: bool
+    """Whether this harness is used when none is named."""
     tested: bool
-    """Paddock's own tests run it."""
+    """Whether Paddock's own tests run this harness."""
     limit: str | None
-    """What stands in the way of using it, or of keeping its key outside the sandbox."""
+    """A known obstacle to using the harness, or to keeping its API key outside the sandbox."""
     providers: list[Provider]
 
 
@@ -642,7 +669,7 @@ class Refusal:
     target: str
     reason: str
     would_allow: str | None
-    """A rule that would have let it pass, if any can."""
+    """A rule that would have allowed the traffic, if there is one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -650,19 +677,21 @@ class HostTraffic:
     """A summary of the traffic to one host, both allowed and refused."""
 
     host: str
-    """A name or an address. It is empty for all beyond the first 1000, and for refusals that were only counted."""
+    """The host's name or address. It is empty for the entry that combines the hosts beyond the first 1000 and the
+    refusals that were only counted.
+    """
     allowed: int
-    """Requests and tunnels."""
+    """How many requests and tunnels were allowed."""
     refused: int
     sent: int
     """In bytes."""
     received: int
     """In bytes."""
     secrets: list[str]
-    """The names of those that were sent there."""
+    """The names of the secrets that were sent to the host."""
     last_at: datetime
     refusal: Refusal | None
-    """The latest."""
+    """The most recent refusal."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -677,9 +706,9 @@ class Measurements:
     """The usage samples of one sandbox since it last started."""
 
     sandbox: str
-    """Its ID."""
+    """The sandbox's ID."""
     samples: list[Sample]
-    """Oldest first, and last one of now."""
+    """The samples, oldest first. The last sample is the current usage."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -688,11 +717,11 @@ class Port:
 
     port: int
     url: str
-    """With the token in it, so it works as it is."""
+    """The port's URL. It includes the token, so it needs no other credential."""
     token: str | None = field(repr=False)
-    """May be sent in the header Paddock-Token instead."""
+    """The access token, which can also be sent in the Paddock-Token header."""
     public: bool
-    """Anyone who can reach the server may use it, with no token."""
+    """Whether anyone who can reach the server may use the port without a token."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -701,12 +730,13 @@ class Process:
 
     pid: int
     parent: int
+    """The PID of the parent process."""
     user: str
     argv: list[str]
     memory: int
     """In bytes."""
     command: str | None
-    """The command that it descends from."""
+    """The ID of the command that the process descends from."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -734,10 +764,10 @@ class Mount:
     """Attaches a volume to a path in a sandbox."""
 
     volume: str
-    """A name or an ID."""
+    """The volume's ID or name."""
     path: str
     read_only: bool = False
-    """A volume is read-only in many sandboxes, or writable in one."""
+    """Mounts the volume read-only. A volume can be read-only in many sandboxes, or writable in one."""
 
 
 @dataclass(frozen=True)
@@ -746,9 +776,9 @@ class MCPServer:
 
     name: str
     url: str | None = None
-    """Of one that speaks HTTP."""
+    """The URL of an MCP server that uses HTTP."""
     command: str | None = None
-    """A line of shell that starts one in the sandbox."""
+    """A shell command that starts an MCP server in the sandbox."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -756,13 +786,15 @@ class AgentSettings:
     """Selects and configures a coding agent."""
 
     harness: str | None
-    """A name from the catalogue, or acp:COMMAND for any program that speaks ACP."""
+    """The coding agent: a name from the catalog, or acp:COMMAND for any program that speaks ACP."""
     model: str | None
-    """As the harness names it; PROVIDER/MODEL for one that has several providers. The default is the harness's own."""
+    """The model, as the harness names it. Write PROVIDER/MODEL if the harness has several providers. By default the
+    harness chooses.
+    """
     base_url: str | None
-    """Where the model's API is, in place of its provider's."""
+    """The URL of the model's API, if it is not the provider's usual one."""
     mcp_servers: list[MCPServer]
-    """Tools for the agent."""
+    """MCP servers whose tools the coding agent may use."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -771,16 +803,16 @@ class Recovery:
 
     at: datetime
     reason: str
-    """A reason for which a sandbox fails, or fallback if a checkpoint could not be restored."""
+    """The reason for the sandbox's failure, or fallback if a checkpoint could not be restored."""
     cause: str
     snapshot: str | None
-    """What it went back to; absent for its template."""
+    """The snapshot that was restored. Absent if the sandbox restarted from its template."""
     from_: datetime
-    """The time of that state. What it did afterwards is lost."""
+    """When the restored state was saved. Everything that the sandbox did afterwards was lost."""
     memory: bool
-    """The processes of that time came back too."""
+    """Whether memory and processes were restored as well as files."""
     lost: str
-    """All that in a sentence."""
+    """A sentence that describes what was lost."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -792,14 +824,14 @@ class SandboxInfo:
     state: Literal["starting", "running", "pausing", "paused", "failed"]
     """starting, running, pausing, paused or failed."""
     failure: Failure | None
-    """Why it has failed, or if it is paused, why it stopped without being saved."""
+    """Why the sandbox failed. For a paused sandbox, why it stopped without being saved."""
     template: str
     image: str
-    """The SHA-256 of the template's file system."""
+    """The SHA-256 of the template's root file system."""
     isolation: str
     wall: str | None
-    """What it last started behind: gvisor, firecracker, firecracker_unjailed, qemu, or qemu_emulated, which is not a
-    security boundary.
+    """The isolation backend that last ran the sandbox: gvisor, firecracker, firecracker_unjailed, qemu or
+    qemu_emulated. qemu_emulated is not a security boundary.
     """
     cpus: float
     memory: int
@@ -812,34 +844,34 @@ class SandboxInfo:
     labels: dict[str, str]
     volumes: list[Mount]
     agent: AgentSettings | None
-    """The coding agent that it was made for."""
+    """The coding agent that the sandbox was created for."""
     gpu: str | None
-    """The device that it has on lease."""
+    """The GPU that the sandbox has leased."""
     ephemeral: bool
     on_expire: Literal["pause", "delete"]
     idle: float
-    """0 if it never pauses for being idle. In seconds."""
+    """How long the sandbox may be idle before it pauses. 0 means no limit. In seconds."""
     lineage: str
-    """The ID of its first ancestor, which may be itself."""
+    """The ID of the sandbox's first ancestor, or its own ID if it has no parent."""
     parent: str | None
-    """The sandbox that it was forked from, or whose snapshot it was made from."""
+    """The sandbox that this sandbox was forked from, or whose snapshot it was created from."""
     origin: str | None
-    """The snapshot of how it began."""
+    """The snapshot that the sandbox started from."""
     head: str | None
-    """The snapshot of its newest saved state."""
+    """The snapshot that holds the sandbox's latest saved state."""
     durable: bool
-    """It would come back if its host died. A fork is not until its first snapshot is stored, and an ephemeral one
-    never.
+    """Whether the sandbox would survive the loss of its host. A fork becomes durable once its first snapshot is
+    stored. An ephemeral sandbox never does.
     """
     unsaved: str | None
-    """Why its automatic snapshots or pauses fail, while they do."""
+    """Why the sandbox's automatic snapshots or pauses are failing. Absent while they work."""
     recovery: Recovery | None
-    """The last time that it lost something."""
+    """The most recent recovery in which the sandbox lost state."""
     epoch: int
-    """Rises with every start."""
+    """A number that increases each time the sandbox starts."""
     created_at: datetime
     expires_at: datetime | None
-    """Null if there is no lifetime."""
+    """When the sandbox's lifetime ends, or null if it is unlimited."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -851,7 +883,7 @@ class Secret:
     scope: list[str]
     header: str | None
     version: int
-    """Rises each time that it is set."""
+    """A number that increases each time the secret is set."""
     created_at: datetime
     updated_at: datetime
 
@@ -863,29 +895,33 @@ class SnapshotInfo:
     id: str
     name: str | None
     sandbox: str
-    """The sandbox that it was taken of."""
+    """The ID of the sandbox that the snapshot was taken of."""
     lineage: str
-    """The ID of that sandbox's first ancestor."""
+    """The ID of the sandbox's first ancestor."""
     parent: str | None
-    """The nearest earlier snapshot that it descends from and that is still kept."""
+    """The nearest ancestor of this snapshot that still exists."""
     reason: Literal["requested", "rolling", "pause", "fork", "rewind", "start", "turn", "move"]
-    """requested; or for an automatic one, rolling, pause, fork, rewind, start, turn or move."""
+    """Why the snapshot was taken: requested, or for an automatic snapshot rolling (periodic), pause, fork, rewind,
+    start, turn or move.
+    """
     memory: bool
-    """It is a checkpoint: it has memory and processes, and not only files."""
+    """Whether the snapshot is a checkpoint, which contains memory and processes as well as files."""
     durable: bool
-    """False for the moment in which that of a fork is still being stored."""
+    """Whether the snapshot is in storage. It is false only briefly, while the snapshot of a fork is being stored."""
     template: str
     isolation: str
-    """Of the sandbox that it was taken of. Its files start under any, and its memory under this alone."""
+    """The isolation of the sandbox that the snapshot was taken of. The files can be restored under any isolation,
+    but the memory only under this one.
+    """
     image: str
     files: int
-    """How many names differ from the template's."""
+    """How many paths differ from the template."""
     unsettled: int
-    """How many files kept changing while a rolling snapshot read them."""
+    """How many files kept changing while a periodic snapshot read them."""
     size: int
-    """Of its files and memory. In bytes."""
+    """The size of the snapshot's files and memory. In bytes."""
     added: int
-    """What it added to the storage when it was taken. In bytes."""
+    """How much storage the snapshot added when it was taken. In bytes."""
     created_at: datetime
 
 
@@ -894,36 +930,41 @@ class TaskResult(_mixins.TaskResultMixin):
     """The result of one run of a task."""
 
     number: int
-    """Counts the batch's results from 1, in the order that they came."""
+    """The result's position in the batch, counted from 1 in order of completion."""
     id: str
-    """The task's."""
+    """The task's ID."""
     repeat: int
-    """Which of its runs this is, from 1."""
+    """Which run of the task this is, counted from 1."""
     status: Literal["passed", "failed", "timed_out", "error", "cancelled", "skipped"]
-    """passed, failed or timed_out; error if it could not be run; cancelled or skipped if the batch was stopped."""
+    """passed, failed or timed_out if the task ran; error if it could not be run; cancelled or skipped if the batch
+    was stopped.
+    """
     score: float | None
-    """Null unless it passed, failed or timed out, and for a prompt with no check."""
+    """The task's score. Null if the status is not passed, failed or timed_out, or if the task is a prompt without a
+    check.
+    """
     error: str | None
     exit_code: int | None
-    """Of its command."""
+    """The exit code of the task's command."""
     stdout: str
-    """Its command's. Of more than 64 KiB, the start and the end."""
+    """The command's standard output. If it exceeds 64 KiB, only its beginning and end are kept."""
     stderr: str
+    """The command's standard error, shortened in the same way as its standard output."""
     reply: str
-    """Its agent's last message."""
+    """The coding agent's last message."""
     check_output: str
-    """Its check's two streams, each cut likewise at 32 KiB."""
+    """The check's standard output and standard error. If either exceeds 32 KiB, only its beginning and end are kept."""
     truncated: bool
-    """Some of the command's or the check's output was cut."""
+    """Whether any output of the command or the check was shortened."""
     outputs: str | None
-    """The folder of the batch's volume with what was collected, and an agent's transcript."""
+    """The directory in the batch's volume that holds the collected outputs and the coding agent's transcript."""
     missing: list[str]
-    """The outputs that could not be collected, and why."""
+    """The outputs that could not be collected, each with the reason."""
     sandbox: str | None
-    """Where it ran, for the audit log."""
+    """The ID of the sandbox that ran the task, for searching the audit log."""
     turn: str | None
     attempts: int
-    """More than 1 only after a failure of Paddock's own."""
+    """How many times the run was attempted. It exceeds 1 only after a failure in Paddock itself."""
     duration: float
     """In seconds."""
     tokens: Tokens
@@ -945,15 +986,15 @@ class Template:
     name: str
     tags: list[str]
     digest: str | None
-    """Of its files and settings together. NAME@DIGEST always means this version."""
+    """A hash of the template's files and settings. NAME@DIGEST always refers to this version."""
     built_in: bool
     description: str
     state: Literal["missing", "building", "ready"]
-    """A missing template is built on first use."""
+    """missing, building or ready. A missing template is built when it is first used."""
     progress: Progress | None
-    """Present while a built-in template is being built."""
+    """The progress of the build, while a built-in template is being built."""
     image: str | None
-    """The SHA-256 of its file system."""
+    """The SHA-256 of the template's root file system."""
     user: str
     cwd: str | None
     start: str | None
@@ -973,13 +1014,13 @@ class Tool:
     name: str
     description: str
     input_schema: dict[str, Any]
-    """A JSON Schema of its arguments."""
+    """The JSON Schema of the tool's arguments."""
     read_only: bool
-    """It changes nothing."""
+    """Whether the tool never changes anything."""
     destructive: bool
-    """It may overwrite or remove something in the sandbox."""
+    """Whether the tool can overwrite or remove something in the sandbox."""
     open_world: bool
-    """It may reach the hosts that the sandbox's rules allow."""
+    """Whether the tool can reach the hosts that the sandbox's network rules allow."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -993,9 +1034,9 @@ class ToolUse:
     status: str
     """pending, in_progress, completed or failed."""
     input: Any
-    """Its arguments, in the events that give them, if they are within 64 KiB."""
+    """The tool's arguments. Present only in the events that report them, and only up to 64 KiB."""
     output: str | None
-    """The first 64 KiB of its result, in the events that give that."""
+    """The first 64 KiB of the tool's result. Present only in the events that report it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1005,9 +1046,9 @@ class Permission:
     id: str
     tool: ToolUse
     answer: Literal["allowed", "denied", "cancelled"] | None
-    """allowed, denied or cancelled; absent while it waits."""
+    """allowed, denied or cancelled. Absent while the request is pending."""
     by: str | None
-    """policy, or the ID of the key that answered."""
+    """Who answered: the ID of an API key, or the word policy."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1026,40 +1067,43 @@ class TurnInfo(_mixins.TurnInfoMixin):
     sandbox: str
     session: str
     number: int
-    """Counts the session's turns, in the sandbox and its kin."""
+    """The turn's position in its session, counted across the sandbox's lineage."""
     name: str | None
-    """The ID that its caller gave it."""
+    """The ID that the caller gave the turn."""
     previous: str | None
-    """The turn that it went on from, which after a rewind is not the one before."""
+    """The turn that this turn continued from. After a rewind, that is not the preceding turn."""
     harness: str
     model: str | None
     prompt: str
-    """Its start. The first event has all of it."""
+    """The beginning of the prompt. The turn's first event has the full text."""
     state: Literal["queued", "running", "waiting", "completed", "failed", "cancelled", "timed_out", "lost"]
-    """queued, running, or waiting for a person; then completed, failed, cancelled, timed_out or lost."""
+    """queued, running or waiting (for a person) while the turn is active; then completed, failed, cancelled,
+    timed_out or lost.
+    """
     stop_reason: str | None
-    """As the agent gave it: end_turn, max_tokens, max_turn_requests, refusal or cancelled."""
+    """Why the coding agent says it stopped: end_turn, max_tokens, max_turn_requests, refusal or cancelled."""
     error: str | None
-    """Why it did not complete."""
+    """Why the turn did not complete."""
     reply: str
-    """The agent's last message, up to 64 KiB."""
+    """The coding agent's last message, up to 64 KiB."""
     pending: list[Permission]
-    """The requests that wait for an answer."""
+    """The permission requests that are waiting for an answer."""
     files: list[ChangedFile]
-    """The first 1000 files that it changed, but for the harness's own, caches and those within .git."""
+    """The first 1000 files that the turn changed, excluding the harness's own files, caches and files in .git."""
     more_files: bool
+    """Whether the turn changed more files than are listed."""
     tokens: Tokens
-    """What the gateway counted in the sandbox while it ran."""
+    """The model tokens that the gateway counted for the sandbox during the turn."""
     cost: float
-    """Of all that the sandbox used while it ran, at the operator's prices."""
+    """The cost of everything that the sandbox used during the turn, at the operator's prices."""
     before: str | None
-    """The snapshot of the files that it began with; absent for the template's."""
+    """The snapshot of the files at the start of the turn. Absent if they were still the template's."""
     checkpoint: str | None
-    """The snapshot of the machine and the conversation at its end."""
+    """The snapshot of the sandbox and the conversation at the end of the turn."""
     unsaved: str | None
-    """Why it has no checkpoint or list of files, where it should."""
+    """Why the turn's checkpoint or list of files could not be saved."""
     events: int
-    """The number of its newest event."""
+    """The number of the turn's latest event."""
     trace_id: str
     created_at: datetime
     started_at: datetime | None
@@ -1072,22 +1116,22 @@ class Volume:
 
     id: str
     name: str | None
-    """A fork's branch has none."""
+    """The volume's name. A branch that was created for a fork has no name."""
     size: int
     """In bytes."""
     used: int
-    """By the files that the storage has, without their holes. In bytes."""
+    """The size of the files in storage, not counting holes in sparse files. In bytes."""
     files: int
     stored_at: datetime
-    """When its last change reached the storage."""
+    """When the volume's latest change was stored."""
     unsaved: str | None
-    """Why its changes do not reach the storage, while they do not."""
+    """Why the volume's changes cannot be stored. Absent while they can."""
     parent: str | None
-    """The volume that it began as a copy of."""
+    """The volume that this volume was copied from."""
     branch_of: str | None
-    """The fork that it was made for, and is deleted with."""
+    """The forked sandbox that this volume was created for. Deleting the sandbox deletes the volume."""
     sandboxes: list[str]
-    """Those that have it, paused ones included."""
+    """The sandboxes that have mounted the volume, including paused sandboxes."""
     created_at: datetime
 
 
@@ -1098,13 +1142,15 @@ class Webhook:
     id: str
     url: str
     events: list[str]
-    """Types of audit event, such as net.refusal or sandbox.*."""
+    """The types of audit event to send, such as net.refusal or sandbox.*."""
     secret: str | None = field(repr=False)
-    """Verifies deliveries, as in Standard Webhooks. Shown once."""
+    """The key for verifying deliveries, as specified by Standard Webhooks. It is returned only when the webhook is
+    created.
+    """
     delivered: int
-    """The sequence of the last event that was sent, or that came before the webhook."""
+    """The sequence number of the last event that was delivered, or of the last event before the webhook was created."""
     failures: int
-    """The tries since the last success."""
+    """How many attempts have failed since the last successful delivery."""
     last_error: str | None
     created_at: datetime
 
@@ -1114,15 +1160,15 @@ class Quota:
     """Limits the running sandboxes of a team or a key, and its spend in a period. Zero or absent means no limit."""
 
     sandboxes: int = 0
-    """How many may run at once."""
+    """The number of sandboxes running at once."""
     cpus: float = 0.0
-    """Of those together."""
+    """The total CPUs of the running sandboxes."""
     memory: int = 0
-    """Of those together. In bytes."""
+    """The total memory of the running sandboxes. In bytes."""
     spend: float = 0.0
-    """At this cost within a period its sandboxes pause, and none starts."""
+    """The cost within one period. When it reaches the quota, running sandboxes pause and no others start."""
     period: str = ""
-    """day or month in UTC, or total; the default is month."""
+    """The period over which cost is counted: day or month (in UTC), or total. The default is month."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1130,12 +1176,12 @@ class QuotaStatus:
     """A quota, and how much of it is in use."""
 
     owner: str
-    """The ID of a team or key."""
+    """The ID of the team or API key that the quota applies to."""
     quota: Quota
     used: Quota
     """The amounts in use. An amount of 0 is omitted."""
     capped: bool
-    """The spend has reached its cap."""
+    """Whether spending has reached the quota."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1143,12 +1189,12 @@ class Effect:
     """A request or tunnel from a sandbox that may have changed something outside the sandbox."""
 
     sequence: int
-    """Of its event in the audit log."""
+    """The sequence number of the effect's event in the audit log."""
     time: datetime
     target: str
-    """A method and URL, or the address of a tunnel."""
+    """The method and URL of a request, or the address of a tunnel."""
     status: int | None
-    """Of the reply, if there was one."""
+    """The HTTP status of the response, if there was a response."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1157,18 +1203,20 @@ class RewindResult:
 
     sandbox: SandboxInfo
     snapshot: str
-    """Where it went."""
+    """The snapshot that was restored."""
     from_: datetime
-    """When that was taken."""
+    """When the restored snapshot was taken."""
     memory: bool
-    """Its processes came back too."""
+    """Whether memory and processes were restored as well as files."""
     undo: str | None
-    """The snapshot of what it was before; rewind to that to undo this."""
+    """A snapshot of the state just before the rewind. Rewind to it to undo this rewind."""
     effects: list[Effect]
-    """The first 1000 requests and tunnels since then that may have changed the world outside. They are not undone."""
+    """The first 1000 requests and tunnels since the snapshot that may have changed something outside the sandbox.
+    The rewind did not undo them.
+    """
     total_effects: int
     volumes: list[str]
-    """The paths of the volumes that it can write. They are left as they were."""
+    """The paths of the sandbox's writable volumes. The rewind did not change them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1183,7 +1231,9 @@ class Pool:
     disk: int
     """In bytes."""
     ready: int
+    """How many sandboxes are waiting to be claimed."""
     size: int
+    """How many sandboxes the server tries to have ready."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1192,10 +1242,11 @@ class ServerInfo:
 
     version: str
     max_sandboxes: int
+    """The most sandboxes that can run at once."""
     max_cpus: float
-    """Of one sandbox."""
+    """The most CPUs that one sandbox can have."""
     max_memory: int
-    """Of one sandbox. In bytes."""
+    """The most memory that one sandbox can have. In bytes."""
     enforcement: Enforcement
     pools: list[Pool]
     default_isolation: str
@@ -1206,9 +1257,9 @@ class ShutdownResult:
     """How many sandboxes a shutdown stopped, and how many of them it saved in full."""
 
     stopped: int
-    """How many sandboxes were ended."""
+    """How many sandboxes were stopped."""
     paused: int
-    """How many of those were saved whole."""
+    """How many of the stopped sandboxes were saved with their memory."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1244,16 +1295,18 @@ class StorageInfo:
     """The snapshot schedule, and the space that snapshots use."""
 
     schedule: list[Tier]
-    """Which automatic snapshots are kept. The first tier is also how often they are taken. Empty if none roll."""
+    """Which automatic snapshots are kept. The first tier also sets how often they are taken. Empty if periodic
+    snapshots are off.
+    """
     retention: float
-    """The age at which the team's last automatic snapshots go. In seconds."""
+    """The age at which the team's oldest automatic snapshots are deleted. In seconds."""
     checkpoint_every: float
-    """The least time between rolling checkpoints; 0 if there are none. In seconds."""
+    """The minimum time between periodic checkpoints. 0 means that none are taken. In seconds."""
     checkpoint_max: int
-    """The most memory and disk that a sandbox may use and still get them. In bytes."""
+    """The most memory and disk space that a sandbox can use and still get periodic checkpoints. In bytes."""
     team: Stored
     all: Stored | None
-    """Of every team; only an operator sees it."""
+    """The totals for all teams. Only an operator sees them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1274,9 +1327,9 @@ class StorageReport:
     bytes: int
     """In bytes."""
     problems: list[StorageProblem]
-    """Empty if every snapshot can be read whole."""
+    """The problems found. Empty if every snapshot can be read in full."""
     strays: list[str]
-    """Objects that no record knows of. They do no harm, and are never deleted."""
+    """Objects in storage that the database does not know about. They are harmless, and are never deleted."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1287,7 +1340,7 @@ class ToolContent:
     text: str | None = None
     data: bytes | None = field(default=None, repr=False)
     mime_type: str | None = None
-    """image/png or image/jpeg."""
+    """The type of an image: image/png or image/jpeg."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1296,9 +1349,9 @@ class ToolResult(_mixins.ToolResultMixin):
 
     content: list[ToolContent]
     is_error: bool
-    """The call or its code failed, and the text says why."""
+    """Whether the tool call, or the code that it ran, failed. The text explains why."""
     forks: list[str] = field(default_factory=list)
-    """The sandboxes that it made."""
+    """The IDs of the sandboxes that the tool call created."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1325,26 +1378,30 @@ class TurnEvent:
     """
 
     number: int
-    """Counts from 1, with no gap."""
+    """The event's position in the turn's log, counted from 1 without gaps."""
     time: datetime
     type: str
-    """prompt, text, reasoning, plan, tool, diff, permission, usage, notice or end. More may be added."""
+    """prompt, text, reasoning, plan, tool, diff, permission, usage, notice or end. Later servers may send other
+    types.
+    """
     text: str
-    """The prompt; the next part of a text or of reasoning; a unified diff; a notice; or at the end, the error."""
+    """Depending on the type: the prompt, the next piece of text or reasoning, a unified diff, a notice, or the error
+    that ended the turn.
+    """
     path: str | None
-    """Of a diff."""
+    """The file that a diff applies to."""
     plan: list[PlanStep] | None
-    """The whole plan, which replaces the last."""
+    """The coding agent's whole plan, which replaces any earlier plan."""
     tool: ToolUse | None
-    """A call as it now stands, or that to which a diff belongs."""
+    """The current state of a tool call, or the tool call that a diff belongs to."""
     permission: Permission | None
-    """A request, and again when it has been answered."""
+    """A permission request. It appears once when it is made and again when it is answered."""
     context: Window | None
-    """In usage: how full the agent says its context is."""
+    """In a usage event, how full the coding agent says its context window is."""
     tokens: Tokens | None
-    """In the last usage: what the gateway counted."""
+    """In the last usage event, the model tokens that the gateway counted."""
     state: str | None
-    """At the end: the turn's."""
+    """In the end event, the turn's final state."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1354,28 +1411,30 @@ class Metered:
     team: str | None
     team_name: str | None
     key: str | None
-    """The key that made the sandbox."""
+    """The ID of the API key that created the sandbox."""
     key_name: str | None
     sandbox: str | None
-    """Storage goes to the first sandbox of a lineage, a volume, or none for templates."""
+    """The sandbox's ID. Storage is attributed to the first sandbox of a lineage or to a volume. The storage of
+    templates has no sandbox.
+    """
     sandbox_name: str | None
-    """While it exists."""
+    """The sandbox's name, unless the sandbox has been deleted."""
     model: str | None
     start: datetime | None
-    """Of the hour or day, in UTC."""
+    """The start of the hour or day, in UTC."""
     seconds: float
-    """How long sandboxes ran."""
+    """How long the sandboxes ran, in seconds."""
     cpu_seconds: float
-    """That time, by the CPUs that they had."""
+    """The running time multiplied by the number of CPUs allocated."""
     memory_gib_seconds: float
-    """That time, by the GiB of memory that they had."""
+    """The running time multiplied by the GiB of memory allocated."""
     storage_gib_seconds: float
     gpu_seconds: float
     egress_bytes: int
-    """What the gateway carried, both ways."""
+    """How many bytes the gateway carried, in both directions."""
     tokens: Tokens
     cost: float
-    """At the operator's prices of the time."""
+    """The cost, at the prices that the operator had set at the time."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1385,7 +1444,7 @@ class UsageReport:
     items: list[Metered]
     total: Metered
     prices: list[str]
-    """The operator's, as they were set."""
+    """The current prices, as the operator wrote them."""
 
 
 @dataclass(frozen=True, kw_only=True)
