@@ -96,7 +96,7 @@ func (a *attachment) Write(p []byte) (int, error) {
 			a.w.Header().Set(name, strconv.FormatInt(value, 10))
 		}
 	}
-	return a.w.Write(p) //nolint:wrapcheck // a Write method passes errors through
+	return a.w.Write(p)
 }
 
 // finish takes the result of writing the download. It returns an error only if nothing has been written. After that,

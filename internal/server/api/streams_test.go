@@ -100,7 +100,7 @@ func TestATerminalRelaysInputAndSaysWhyItCloses(t *testing.T) {
 		HTTPClient: server.HTTP,
 		HTTPHeader: http.Header{"Authorization": {"Bearer " + server.Secret}},
 	}
-	socket, _, err := websocket.Dial(ctx, url, options) //nolint:bodyclose // the socket owns the body
+	socket, _, err := websocket.Dial(ctx, url, options)
 	require.NoError(t, err)
 	defer func() { _ = socket.CloseNow() }()
 

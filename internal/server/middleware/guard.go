@@ -62,7 +62,9 @@ func (g *Guard) Serve(w http.ResponseWriter, r *http.Request, secret, pattern st
 }
 
 // ServeWithKey is like Serve, for a request that the caller has already authenticated.
-func (g *Guard) ServeWithKey(w http.ResponseWriter, r *http.Request, key *apikey.Key, pattern string, next http.Handler) {
+func (g *Guard) ServeWithKey(
+	w http.ResponseWriter, r *http.Request, key *apikey.Key, pattern string, next http.Handler,
+) {
 	g.serveAudited(w, r, key, pattern, func(w *statusRecorder, r *http.Request) error {
 		return g.serveIdempotently(w, r, key, pattern, next)
 	})
