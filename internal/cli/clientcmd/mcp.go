@@ -56,9 +56,9 @@ func setDefaultInHelp(flag *pflag.Flag, description string) {
 // mcpBackend gives the MCP server access to sandboxes through the SDK.
 type mcpBackend struct{ client *paddock.Client }
 
-// Reach starts this machine's server again if it has stopped, as any command would. The client finds the new server by
+// EnsureServer starts this machine's server again if it has stopped, as any command would. The client finds the new server by
 // itself.
-func (mcpBackend) Reach(ctx context.Context) error {
+func (mcpBackend) EnsureServer(ctx context.Context) error {
 	_, err := localserver.Connect(ctx)
 	return err
 }

@@ -30,8 +30,8 @@ type mcpBackend struct {
 	idempotent bool
 }
 
-// Reach has nothing to do, because the backend runs in the server.
-func (mcpBackend) Reach(context.Context) error { return nil }
+// EnsureServer has nothing to do, because the backend runs in the server.
+func (mcpBackend) EnsureServer(context.Context) error { return nil }
 
 func (b mcpBackend) Tools(ctx context.Context) ([]paddock.Tool, error) {
 	return b.server.Tools.List(caller(ctx))

@@ -118,7 +118,7 @@ func (s *server) getUploadLink(c *call, _ *empty) (any, error) {
 		return nil, err
 	}
 
-	token := s.Passes.Token(scopedtoken.Upload, id, c.caller.ID)
+	token := s.ScopedTokens.Token(scopedtoken.Upload, id, c.caller.ID)
 	link := url.URL{Scheme: "http", Host: c.Host, Path: "/templatecontent/" + id + "/" + token}
 	if c.TLS != nil || c.Header.Get("X-Forwarded-Proto") == "https" {
 		link.Scheme = "https"

@@ -52,23 +52,23 @@ const (
 
 // Services are the parts of the server that requests are translated for.
 type Services struct {
-	Access    *auth.Service
-	Ledger    *idempotency.KeyStore
-	Log       *auditlog.Service
-	Passes    *scopedtoken.Service
-	Templates *templates.Service
-	Sandboxes *sandboxes.Service
-	Lifecycle *lifecycle.Service
-	Guests    *guestconn.Service
-	Commands  *commands.Service
-	Cells     *cells.Service
-	Files     *files.Service
-	Snapshots *snapshots.Service
-	Volumes   *volumes.Service
-	History   *history.Service
-	Secrets   *secrets.Service
-	Ports     *ports.Service
-	Ingress   *ingress.Ingress
+	Auth         *auth.Service
+	Idempotency  *idempotency.KeyStore
+	Log          *auditlog.Service
+	ScopedTokens *scopedtoken.Service
+	Templates    *templates.Service
+	Sandboxes    *sandboxes.Service
+	Lifecycle    *lifecycle.Service
+	Guests       *guestconn.Service
+	Commands     *commands.Service
+	Cells        *cells.Service
+	Files        *files.Service
+	Snapshots    *snapshots.Service
+	Volumes      *volumes.Service
+	History      *history.Service
+	Secrets      *secrets.Service
+	Ports        *ports.Service
+	Ingress      *ingress.Ingress
 }
 
 type server struct {

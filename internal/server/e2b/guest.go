@@ -66,7 +66,7 @@ func (s *server) proxyHandler(address ports.Address) http.HandlerFunc {
 		}
 		r.Header.Del(trafficTokenHeader)
 		// X-Access-Token is a common name, so any other value in it may be meant for the program.
-		if _, isOurs := s.Passes.Holder(scopedtoken.Guest, address.Sandbox, r.Header.Get(accessTokenHeader)); isOurs {
+		if _, isOurs := s.ScopedTokens.Holder(scopedtoken.Guest, address.Sandbox, r.Header.Get(accessTokenHeader)); isOurs {
 			r.Header.Del(accessTokenHeader)
 		}
 

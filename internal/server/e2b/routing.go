@@ -46,7 +46,7 @@ func (s *server) handlerFor(r *http.Request) http.Handler {
 
 	if address, ok := ports.ParseHost(r.Host); ok {
 		// Paddock's own port URLs have the same form. They are E2B's only if an E2B client has connected to the sandbox.
-		if !s.Passes.HasGrants(r.Context(), address.Sandbox) {
+		if !s.ScopedTokens.HasGrants(r.Context(), address.Sandbox) {
 			return nil
 		}
 		return s.sandboxHandler(address)
@@ -78,5 +78,5 @@ func (s *server) serveControl(w http.ResponseWriter, r *http.Request) {
 
 // guard returns the middleware that authenticates and audits requests.
 func (s *server) guard(writeErr errorWriter) *middleware.Guard {
-	return &middleware.Guard{Auth: s.Access, Idempotency: s.Ledger, Log: s.Log, WriteError: writeErr}
+	return &middleware.Guard{Auth: s.Auth, Idempotency: s.Idempotency, Log: s.Log, WriteError: writeErr}
 }

@@ -86,14 +86,14 @@ func (s *server) requestedSandbox(c *call) (*sandbox.Sandbox, error) {
 
 // newConnection issues a sandbox's tokens, which act with the permissions of the caller's API key.
 func (s *server) newConnection(c *call, box *sandbox.Sandbox) (*connection, error) {
-	if err := s.Passes.RecordGrant(c.Context(), c.caller, box.ID); err != nil {
+	if err := s.ScopedTokens.RecordGrant(c.Context(), c.caller, box.ID); err != nil {
 		return nil, err
 	}
 	return &connection{
 		sandboxSummary: newSandboxSummary(box),
 		Domain:         s.Ports.BaseURL.Host,
-		AccessToken:    s.Passes.Token(scopedtoken.Guest, box.ID, c.caller.ID),
-		TrafficToken:   s.Passes.Token(scopedtoken.Visits, box.ID, c.caller.ID),
+		AccessToken:    s.ScopedTokens.Token(scopedtoken.Guest, box.ID, c.caller.ID),
+		TrafficToken:   s.ScopedTokens.Token(scopedtoken.Visits, box.ID, c.caller.ID),
 	}, nil
 }
 

@@ -136,7 +136,7 @@ var placeholderPattern = regexp.MustCompile(`\$\{e2b\.(secrets|identity)\.([^{}]
 func (s *server) placeholder(secret *database.Secret) string {
 	ref := secret.Name
 	if secret.Guarded {
-		ref = randomizedPrefix + s.Passes.Token(scopedtoken.Secret, secret.Team, secret.ID)
+		ref = randomizedPrefix + s.ScopedTokens.Token(scopedtoken.Secret, secret.Team, secret.ID)
 	}
 	return "${e2b.secrets." + ref + "}"
 }
@@ -171,7 +171,7 @@ func (s *server) parseSecretReferences(
 
 // resolveSecretReference returns the ID of the secret that the reference in a placeholder names.
 func (s *server) resolveSecretReference(ctx context.Context, caller *apikey.Key, ref string) (string, error) {
-	id, randomized := s.Passes.Holder(scopedtoken.Secret, caller.Team, strings.TrimPrefix(ref, randomizedPrefix))
+	id, randomized := s.ScopedTokens.Holder(scopedtoken.Secret, caller.Team, strings.TrimPrefix(ref, randomizedPrefix))
 	if randomized {
 		ref = id
 	}

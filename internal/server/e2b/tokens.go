@@ -23,7 +23,7 @@ func (s *server) addContentRoute(pattern string, purpose scopedtoken.Purpose, ne
 	s.content.Handle(pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		pathToken := r.PathValue("token")
 		token := cmp.Or(pathToken, middleware.BearerToken(r))
-		caller, err := s.Passes.Check(r.Context(), purpose, r.PathValue("subject"), token)
+		caller, err := s.ScopedTokens.Check(r.Context(), purpose, r.PathValue("subject"), token)
 
 		// The guard writes the path to the audit log, where no token may appear.
 		if pathToken != "" {
@@ -52,7 +52,7 @@ func (s *server) authenticateGuestCall(r *http.Request, address ports.Address) (
 		token = r.Header.Get(trafficTokenHeader)
 		purpose = scopedtoken.Visits
 	}
-	caller, err := s.Passes.Check(r.Context(), purpose, address.Sandbox, token)
+	caller, err := s.ScopedTokens.Check(r.Context(), purpose, address.Sandbox, token)
 	return address.Sandbox, caller, err
 }
 
@@ -94,7 +94,7 @@ func (s *server) authenticateSignedURL(r *http.Request, sandboxID string) (strin
 	query.Del("signature")
 	r.URL.RawQuery = query.Encode()
 
-	return s.Passes.FindSigner(r.Context(), sandboxID, func(token string) bool {
+	return s.ScopedTokens.FindSigner(r.Context(), sandboxID, func(token string) bool {
 		sum := sha256.Sum256([]byte(prefix + token + suffix))
 		want := "v1_" + base64.RawStdEncoding.EncodeToString(sum[:])
 		return subtle.ConstantTimeCompare([]byte(signature), []byte(want)) == 1

@@ -44,7 +44,7 @@ func (s *server) getVolume(c *call, _ *empty) (any, error) {
 }
 
 func (s *server) volumeWithToken(c *call, status *volumes.Status) volumeInfo {
-	token := s.Passes.Token(scopedtoken.Volume, status.ID, c.caller.ID)
+	token := s.ScopedTokens.Token(scopedtoken.Volume, status.ID, c.caller.ID)
 	return volumeInfo{ID: status.ID, Name: status.Name, Token: token}
 }
 

@@ -22,7 +22,7 @@ type slowServer struct {
 	box   *paddock.SandboxInfo
 }
 
-func (*slowServer) Reach(context.Context) error { return nil }
+func (*slowServer) EnsureServer(context.Context) error { return nil }
 
 func (*slowServer) Tools(context.Context) ([]paddock.Tool, error) {
 	return []paddock.Tool{{Name: "run", InputSchema: map[string]any{"type": "object"}}}, nil

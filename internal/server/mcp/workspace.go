@@ -90,7 +90,7 @@ func isSandboxNotFound(err error) bool { return hasCode(err, errdefs.SandboxNotF
 func (w *workspace) callTool(
 	ctx context.Context, call paddock.ToolCall, reportProgress func(string),
 ) (*paddock.ToolResult, error) {
-	if err := w.backend.Reach(ctx); err != nil {
+	if err := w.backend.EnsureServer(ctx); err != nil {
 		return nil, err
 	}
 
