@@ -156,3 +156,18 @@ func TestAWarmRunnerIsUsedUnlessItHasDied(t *testing.T) {
 		require.NotEqual(t, warm, createAndDelete().Runner)
 	})
 }
+
+func TestACreateDoesNotWaitOutAnOutageOfTheDatabase(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		plane := controltest.New(t)
+		plane.Host.BeforeClaim(func(string) { plane.Faults.FailAlways(controltest.ReadSandbox) })
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		_, _, err := plane.Lifecycle.Create(ctx, plane.Caller, lifecycle.Request{Name: "late"})
+		require.True(t, errdefs.Is(err, errdefs.Unavailable), err)
+
+		plane.Faults.Disarm()
+		require.Equal(t, "ok\n", plane.Run("late", "echo ok"), "the start goes on when the database is back")
+	})
+}

@@ -183,7 +183,9 @@ func (op *operation) forkRunning(ctx context.Context, spec childSpec, snapshotID
 		return err
 	}
 
+	allPrepared := false
 	record := func(ctx context.Context, prepared []*preparedRunner) ([]*sandbox.Sandbox, error) {
+		allPrepared = true
 		captured, _ := parent.await() // no runner would have been prepared after an error
 		if err := capture.MarkPending(ctx, snap, manifest); err != nil {
 			return nil, err
@@ -202,7 +204,10 @@ func (op *operation) forkRunning(ctx context.Context, spec childSpec, snapshotID
 	}
 	if err != nil {
 		capture.Close() // at once, because a retry needs the same directory
-		return err
+		if allPrepared {
+			return err
+		}
+		return wrapStartError(op.blameDeath(ctx, err))
 	}
 	op.work.Go(capture.Close) // freeing a large checkpoint takes time
 	op.work.Go(func() { op.finalizeFork(snap) })

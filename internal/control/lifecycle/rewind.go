@@ -18,6 +18,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/chunk"
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
@@ -201,8 +202,12 @@ func (op *operation) saveForRewind(ctx context.Context, awaitPast func() (*prepa
 		return err
 	}
 	defer staged.close()
-	if _, err := awaitPast(); err != nil {
-		return err
+	_, err = awaitPast()
+	if errdefs.IsOutOfSpace(err) {
+		return chunk.WrapStorageError(ctx, err)
+	}
+	if err != nil {
+		return op.blameDeath(ctx, err)
 	}
 
 	op.flushEvents(ctx, op.box)

@@ -72,7 +72,7 @@ func (p *parentSource) prepare(ctx context.Context, index int, _ *sandbox.Sandbo
 		id, err = p.restore(ctx, index, captured.checkpoint.GetRuntime())
 	}
 	if err != nil {
-		return nil, wrapStartError(p.op.blameDeath(ctx, err))
+		return nil, err
 	}
 	return &preparedRunner{id: id, launched: true, memory: true}, nil
 }

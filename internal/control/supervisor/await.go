@@ -8,7 +8,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-// maxStartPollInterval is the longest time between two reads of a record whose start another server is making.
+// maxStartPollInterval is the longest time between two reads of the record of a sandbox that is starting.
 const maxStartPollInterval = 250 * time.Millisecond
 
 // AwaitStart returns a sandbox's record once the sandbox is no longer starting. box needs only its ID, team and state.
@@ -18,16 +18,18 @@ func (m *Manager) AwaitStart(ctx context.Context, box *sandbox.Sandbox) (*sandbo
 		if s := m.findStarting(box.ID); s != nil {
 			select {
 			case <-s.startOver:
+				if s.running != nil {
+					audit.SetSandbox(ctx, box.ID)
+					return new(*s.running), nil
+				}
+			case <-time.After(maxStartPollInterval):
 			case <-ctx.Done():
 				return nil, ctx.Err()
 			}
-			if s.running != nil {
-				audit.SetSandbox(ctx, box.ID)
-				return new(*s.running), nil
-			}
 		}
 
-		// The start has failed, or is not this replica's. Either way, only the record can tell more.
+		// Only the record can tell why a start failed, or how another replica's is going. It is read during a slow start
+		// too, so that the caller learns of a deletion, or of an outage of the database that the supervisor waits out.
 		var err error
 		if box, err = m.config.Sandboxes.LoadWithDeleted(ctx, box.Team, box.ID); err != nil {
 			return nil, err
