@@ -75,6 +75,8 @@ linters:
     rules:
       - path: _test\.go$
         linters: [gosec, noctx, bodyclose, wrapcheck]
+      - source: 'doc:"' # a struct tag cannot be wrapped
+        linters: [lll]
       - path: ^(test|bench)/
         linters: [wrapcheck]
       - path: _test\.go$
