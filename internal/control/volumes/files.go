@@ -102,7 +102,9 @@ func (s *Service) Chmod(ctx context.Context, t Target, mode *uint32) error {
 
 // SetAttributes changes the permissions, owner or group of a file or directory.
 func (s *Service) SetAttributes(ctx context.Context, t Target, attributes volume.Attributes) error {
-	return s.edit(ctx, t, "chown", 0, func(files *volume.WorkingCopy) error { return files.SetAttributes(t.Path, attributes) })
+	return s.edit(ctx, t, "chown", 0, func(files *volume.WorkingCopy) error {
+		return files.SetAttributes(t.Path, attributes)
+	})
 }
 
 // Move renames a file or directory.
