@@ -1,10 +1,13 @@
-// Package templates holds the sources of the built-in templates.
+// Package templates embeds the sources of the built-in templates in the server.
+//
+// A template's cache key is a hash of its files, comments included. Any edit makes every server build that template
+// again, along with the templates that are built on it.
 package templates
 
 import "embed"
 
-// Sources has a folder for each template. That of base has its manifest, its Debian packages and
-// the script that finishes it. The others are what `paddock template build` takes.
+// Sources has a directory for each template. The directory base has a manifest, a list of Debian packages and a setup
+// script. Each other directory is an ordinary source for `paddock template build`.
 //
 //go:embed base browser code
 var Sources embed.FS

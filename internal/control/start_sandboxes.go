@@ -171,7 +171,7 @@ func (s *Services) openChunkStore(ctx context.Context) (*chunk.Store, error) {
 
 func (s *Services) openTemplates() error {
 	return s.Templates.Open(templates.Config{
-		Store:                s.DB,
+		DB:                   s.DB,
 		Planner:              s.Planner,
 		Sandboxes:            s.Sandboxes,
 		Pools:                s.WarmPools,
@@ -182,7 +182,7 @@ func (s *Services) openTemplates() error {
 		PurgeWarmCheckpoints: s.config.Host.PurgeWarmCheckpoints,
 		ForgetImage:          s.config.ForgetImage,
 		Builder: &builder.Builder{
-			Store:     s.DB,
+			DB:        s.DB,
 			Fleet:     s.Fleet,
 			Snapshots: s.Snapshots,
 			Log:       s.Log,

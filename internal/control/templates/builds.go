@@ -18,145 +18,182 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// maxRunning builds run at once, and a team may have maxUnended that run or wait.
-const maxRunning, maxUnended = 4, 16
+const (
+	// maxRunningBuilds is how many of the teams' builds one replica runs at once. The others wait.
+	maxRunningBuilds = 4
+	// maxActiveBuilds is how many running or waiting builds one team may have.
+	maxActiveBuilds = 16
+)
 
-// run is a build that has not ended.
-type run struct {
-	team   string
-	log    *log
+// activeBuild is a build that is running or waiting in this replica.
+type activeBuild struct {
+	log    *buildLog
 	cancel context.CancelCauseFunc
-	done   chan struct{}
+	// done is closed once the build's result has been recorded.
+	done chan struct{}
 }
 
-// lockOf names what the replica that runs a build holds.
-func lockOf(id string) string { return "build " + id }
+// buildLock names the lock that a replica holds for as long as it has a build. An unfinished build whose lock is free
+// has therefore been abandoned.
+func buildLock(id string) string { return "build " + id }
 
-func (s *Service) runOf(id string) *run {
-	found, _ := s.running.Load(id)
-	r, _ := found.(*run)
-	return r
+// StartBuild validates a request, and starts its build in the background.
+func (s *Service) StartBuild(
+	ctx context.Context, caller *apikey.Key, req *paddock.BuildRequest,
+) (*database.Build, error) {
+	return s.startBuild(ctx, &job{service: s, id: idempotency.ID(ctx, ids.Build), caller: caller, req: req})
 }
 
-// StartBuild begins a build, once all that can be wrong with the request itself is known to be right.
-func (s *Service) StartBuild(ctx context.Context, caller *apikey.Key, req *paddock.BuildRequest) (*database.Build, error) {
-	return s.start(ctx, caller, idempotency.ID(ctx, ids.Build), req, false)
+// StartDraft is like StartBuild for a build whose ID came from SaveDraft. The build does not remove its uploads, so
+// other builds can use them until they expire.
+func (s *Service) StartDraft(
+	ctx context.Context, caller *apikey.Key, id string, req *paddock.BuildRequest,
+) (*database.Build, error) {
+	return s.startBuild(ctx, &job{service: s, id: id, caller: caller, req: req, keepUploads: true})
 }
 
-// StartDraft is Start for a build that has been drafted. It leaves its uploads for others, until they are swept away.
-func (s *Service) StartDraft(ctx context.Context, caller *apikey.Key, id string, req *paddock.BuildRequest) (*database.Build, error) {
-	return s.start(ctx, caller, id, req, true)
-}
-
-func (s *Service) start(ctx context.Context, caller *apikey.Key, id string, req *paddock.BuildRequest, sharesUploads bool) (*database.Build, error) {
-	if err := caller.Require(apikey.Manage); err != nil {
+func (s *Service) startBuild(ctx context.Context, j *job) (*database.Build, error) {
+	if err := j.caller.Require(apikey.Manage); err != nil {
 		return nil, err
 	}
-	record := &database.Build{ID: id, Team: caller.Team, CreatedAt: database.Now(), BuildDetails: database.BuildDetails{Template: req.Name}}
-	if begun, err := s.Store.Build(ctx, record.Team, record.ID); !errors.Is(err, database.ErrNotFound) {
-		return begun, err
+	team := j.caller.Team
+	existing, err := s.DB.Build(ctx, team, j.id)
+	if !errors.Is(err, database.ErrNotFound) {
+		return existing, err // An earlier try of this request started the build, or the database has failed.
 	}
-	unended, err := s.Store.ActiveBuilds(ctx)
-	unended = slices.DeleteFunc(unended, func(b *database.Build) bool { return b.Team != caller.Team })
-	if err != nil {
-		return nil, err
-	} else if len(unended) >= maxUnended {
-		return nil, errdefs.New(errdefs.LimitReached, "the team already has %d builds that run or wait", len(unended)).WithHint("wait for one to end").WithRetryAfter(10 * time.Second)
-	}
-	r := &run{team: caller.Team, log: newLog(), done: make(chan struct{})}
-	j, err := s.newJob(ctx, caller, record.ID, req, r.log)
-	if err != nil {
+	if err := s.checkBuildLimit(ctx, team); err != nil {
 		return nil, err
 	}
-	unlock, err := s.Replicas.TryLock(ctx, lockOf(id))
+	if err := j.prepare(ctx); err != nil {
+		return nil, err
+	}
+
+	record := &database.Build{ID: j.id, Team: team, CreatedAt: database.Now()}
+	record.Template = j.req.Name
+	unlock, err := s.Replicas.TryLock(ctx, buildLock(j.id))
 	if unlock == nil {
-		return record, err // another call is beginning it
+		return record, err // Unless there is an error, another call is starting the same build.
 	}
-	building, cancel := context.WithCancelCause(audit.InheritCall(s.lifetime, ctx))
-	r.cancel = cancel
-	j.sharesUploads = sharesUploads
-	s.running.Store(id, r)
-	if err := s.Store.SaveBuild(ctx, record, nil, audit.New(ctx, record.Team, audit.TemplateBuild, req.Name, j.details()).WithSandbox(record.ID)); err != nil {
-		s.running.Delete(id)
-		close(r.done)
+
+	// The build is registered before it is recorded, so that whoever finds the record can also follow the build.
+	buildCtx, cancel := context.WithCancelCause(audit.InheritCall(s.lifetime, ctx))
+	active := &activeBuild{log: j.log, cancel: cancel, done: make(chan struct{})}
+	s.activeBuilds.Store(j.id, active)
+	release := func() {
+		s.activeBuilds.Delete(j.id)
+		close(active.done)
+		cancel(nil)
 		unlock()
+	}
+
+	event := audit.New(ctx, team, audit.TemplateBuild, j.req.Name, j.auditDetails()).WithSandbox(j.id)
+	if err := s.DB.SaveBuild(ctx, record, nil, event); err != nil {
+		release()
 		return nil, err
 	}
 	idempotency.Commit(ctx)
-	ended := *record
-	s.working.Go(func() {
-		defer unlock()
-		defer cancel(nil)
-		s.end(building, &ended, r, s.attend(building, j, &ended))
+
+	result := *record
+	s.work.Go(func() {
+		defer release()
+		err := s.runBuild(buildCtx, j, &result)
+		s.recordResult(context.WithoutCancel(buildCtx), &result, j.log, err)
 	})
 	return record, nil
 }
 
-func (s *Service) attend(ctx context.Context, j *job, record *database.Build) (err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, builder.Timeout, errdefs.New(errdefs.Timeout, "the build was not done within %v", builder.Timeout))
-	defer cancel()
-	ctx, release := s.Ring.UntilRevoked(ctx, record.Team)
-	defer release()
-	defer j.discardUploads(context.WithoutCancel(ctx))
-	select {
-	case s.places <- struct{}{}:
-		defer func() { <-s.places }()
-		defer s.use()()
-		record.Template, record.Digest, err = j.run(ctx)
-	case <-ctx.Done():
-		err = ctx.Err()
+func (s *Service) checkBuildLimit(ctx context.Context, team string) error {
+	builds, err := s.DB.ActiveBuilds(ctx)
+	if err != nil {
+		return err
 	}
-	if err != nil && s.lifetime.Err() != nil {
-		return errStopped()
-	} else if err != nil && ctx.Err() != nil {
+	builds = slices.DeleteFunc(builds, func(build *database.Build) bool { return build.Team != team })
+	if len(builds) < maxActiveBuilds {
+		return nil
+	}
+	return errdefs.New(errdefs.LimitReached, "the team already has %d running or waiting builds", len(builds)).
+		WithHint("wait for a build to finish").WithRetryAfter(10 * time.Second)
+}
+
+// runBuild runs a job once a slot is free, and sets the template and the digest in its record.
+func (s *Service) runBuild(ctx context.Context, j *job, record *database.Build) error {
+	timedOut := errdefs.New(errdefs.Timeout, "the build did not finish within %v", builder.Timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, builder.Timeout, timedOut)
+	defer cancel()
+	ctx, stopWatching := s.Ring.UntilRevoked(ctx, record.Team)
+	defer stopWatching()
+	defer j.discardUploads(context.WithoutCancel(ctx))
+
+	select {
+	case s.buildSlots <- struct{}{}:
+		defer func() { <-s.buildSlots }()
+	case <-ctx.Done():
+		return s.explainInterruption(ctx, ctx.Err())
+	}
+	release := s.retainImages()
+	defer release()
+
+	if err := j.run(ctx, record); err != nil {
+		return s.explainInterruption(ctx, err)
+	}
+	return nil
+}
+
+// explainInterruption replaces the error of an interrupted build with the reason for the interruption.
+func (s *Service) explainInterruption(ctx context.Context, err error) error {
+	if s.lifetime.Err() != nil {
+		return errServerStopped()
+	}
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
 }
 
-func errStopped() *errdefs.Error {
-	return errdefs.New(errdefs.TemplateFailed, "the server stopped during the build").WithHint("build again; the steps that were done are cached")
+func errServerStopped() *errdefs.Error {
+	return errdefs.New(errdefs.TemplateFailed, "the server stopped during the build").
+		WithHint("build again; the finished steps are cached")
 }
 
-func (s *Service) end(ctx context.Context, record *database.Build, r *run, failure error) {
-	defer close(r.done)
-	defer s.running.Delete(record.ID)
-	ctx = context.WithoutCancel(ctx)
+func (s *Service) recordResult(ctx context.Context, record *database.Build, log *buildLog, buildErr error) {
 	record.EndedAt = database.Now()
-	if failure != nil {
-		record.Digest = ""
-		record.Error = errdefs.From(failure)
+	if buildErr != nil {
+		record.Error = errdefs.From(buildErr)
 		if record.Error.Code == errdefs.Internal {
 			record.Error = errdefs.New(errdefs.TemplateFailed, "%s", record.Error.Error())
 		}
 	}
-	content, _ := r.log.from(0)
-	sealed, _ := s.Ring.Encrypt(ctx, record.Team, keyring.BuildLogs, content, record.ID) // a team whose key is revoked has no log
-	if err := s.Store.SaveBuild(ctx, record, sealed); err != nil {
-		slog.Error("cannot record the end of a build", "build", record.ID, "error", err)
+
+	content, _ := log.readFrom(0)
+	// This fails if the team's key has been revoked. The result is then recorded without the log.
+	encrypted, _ := s.Ring.Encrypt(ctx, record.Team, keyring.BuildLogs, content, record.ID)
+	if err := s.DB.SaveBuild(ctx, record, encrypted); err != nil {
+		slog.Error("cannot record the result of a build", "build", record.ID, "error", err)
 	}
 }
 
-// failUnended ends the builds that an earlier server, or a replica that has gone, has left.
-func (s *Service) failUnended(ctx context.Context) error {
-	builds, err := s.Store.ActiveBuilds(ctx)
-	for _, b := range builds {
-		err = errors.Join(err, s.failIfLeft(ctx, b.Team, b.ID))
+// failAbandonedBuilds fails the builds that were left by an earlier server, or by a replica that has gone.
+func (s *Service) failAbandonedBuilds(ctx context.Context) error {
+	builds, err := s.DB.ActiveBuilds(ctx)
+	for _, build := range builds {
+		err = errors.Join(err, s.failIfAbandoned(ctx, build.Team, build.ID))
 	}
 	return err
 }
 
-func (s *Service) failIfLeft(ctx context.Context, team, id string) error {
-	unlock, err := s.Replicas.TryLock(ctx, lockOf(id))
+func (s *Service) failIfAbandoned(ctx context.Context, team, id string) error {
+	unlock, err := s.Replicas.TryLock(ctx, buildLock(id))
 	if unlock == nil {
 		return err
 	}
 	defer unlock()
-	record, err := s.Store.Build(ctx, team, id)
+
+	// The build may have finished just before the lock became free.
+	record, err := s.DB.Build(ctx, team, id)
 	if err != nil || !record.EndedAt.IsZero() {
 		return err
 	}
 	record.EndedAt = database.Now()
-	record.Error = errStopped()
-	return s.Store.SaveBuild(ctx, record, nil)
+	record.Error = errServerStopped()
+	return s.DB.SaveBuild(ctx, record, nil)
 }

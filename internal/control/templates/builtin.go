@@ -1,13 +1,14 @@
 package templates
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io/fs"
-	"log/slog"
+	"maps"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
@@ -18,175 +19,216 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// BuiltIns are the templates that every team has. Their images are in a cache that servers may share.
+// BuiltIns has the templates that every team can use. Their images are in a cache that several servers may share.
 type BuiltIns struct {
 	cache     image.Cache
 	debian    debian.Source
-	recipes   map[string]*builtIn
 	harnesses *catalog.Catalogue
-	shelf     ArtifactCache
+	// byName does not change after Load.
+	byName map[string]*builtIn
+	// artifacts is nil unless the runners are on other hosts.
+	artifacts ArtifactCache
 
+	// mu guards the status and the build of every template.
 	mu sync.Mutex
 }
 
+// builtIn is one built-in template. It is made in one of three ways: the base template is bootstrapped from Debian,
+// others are built from a Dockerfile on the base template, and the rest add a harness to one of those.
 type builtIn struct {
-	// key names the source in the cache, so that a changed one is built anew.
+	// key is the template's key in the cache. It is a hash of the sources, so changed sources are built again.
 	key string
-	// portable is that without the mirror, for one that has been built on another host.
-	portable string
-	// on is the template that it is made from, by a source or by adding a harness.
-	on       string
+	// portableKey is like key, but leaves out where Debian came from. It finds a template that another host has built.
+	portableKey string
+
+	// parent names the template that this one is built on. It is empty for the base template.
+	parent string
+	// Either source or harness is set.
 	source   fs.FS
 	harness  *catalog.Harness
 	settings paddock.TemplateSettings
-	status   Status
-	build    *attempt
+
+	status Status
+	// build is set while this server is building the template.
+	build *builtInBuild
 }
 
-type attempt struct {
+type builtInBuild struct {
 	done chan struct{}
-	err  error
+	// err is valid once done is closed.
+	err error
 }
 
-// Load reads the sources, a folder for each template.
+// Load reads the sources of the built-in templates, which have one directory for each template. It builds nothing.
 func Load(sources fs.FS, cache image.Cache, from debian.Source, harnesses *catalog.Catalogue) (*BuiltIns, error) {
-	all := &BuiltIns{cache: cache, debian: from, harnesses: harnesses, recipes: map[string]*builtIn{}}
 	dirs, err := fs.ReadDir(sources, ".")
-	if err == nil { // first, since the others are built on it
-		all.recipes[image.Default], err = all.read(sources, image.Default)
+	if err != nil {
+		return nil, fmt.Errorf("list the templates' sources: %w", err)
 	}
+	base, err := loadBase(sources, from)
+	if err != nil {
+		return nil, err
+	}
+
+	b := &BuiltIns{cache: cache, debian: from, harnesses: harnesses, byName: map[string]*builtIn{}}
 	for _, dir := range dirs {
-		if err == nil && dir.Name() != image.Default {
-			all.recipes[dir.Name()], err = all.read(sources, dir.Name())
+		template := base
+		if dir.Name() != image.Default {
+			template, err = loadDerived(sources, dir.Name(), base)
+			if err != nil {
+				return nil, err
+			}
 		}
-	}
-	for _, h := range harnesses.All() {
-		for _, dir := range dirs {
-			if err == nil && h.Installs() {
-				all.equip(dir.Name(), h)
+		b.byName[dir.Name()] = template
+
+		for _, harness := range harnesses.All() {
+			if harness.Installs() {
+				variant := template.withHarness(dir.Name(), harness)
+				b.byName[variant.status.Manifest.Name] = variant
 			}
 		}
 	}
-	return all, err
+	return b, nil
 }
 
-func (all *BuiltIns) read(sources fs.FS, name string) (b *builtIn, err error) {
-	b = &builtIn{status: Status{State: Missing}}
-	if b.source, err = fs.Sub(sources, name); err != nil {
-		return nil, err
+// The bytes that the next three functions hash must not change, or every server would build its templates again.
+
+func loadBase(sources fs.FS, from debian.Source) (*builtIn, error) {
+	source, err := fs.Sub(sources, image.Default)
+	if err != nil {
+		return nil, fmt.Errorf("open the base template's source: %w", err)
 	}
-	var recipe, portable []byte
-	if base := all.recipes[image.Default]; base == nil {
-		recipe = fmt.Append(nil, b.text("template.json"), b.text("setup.sh"), b.text("packages"), all.debian, runtime.GOARCH)
-		portable = fmt.Append(nil, b.text("template.json"), b.text("setup.sh"), b.text("packages"), runtime.GOARCH)
-		err = json.Unmarshal([]byte(b.text("template.json")), &b.status.Manifest)
-	} else {
-		files, _ := fs.Glob(b.source, "*")
-		for _, file := range files {
-			recipe = fmt.Append(recipe, base.key, file, b.text(file))
-			portable = fmt.Append(portable, base.portable, file, b.text(file))
+	base := &builtIn{source: source, status: Status{State: Missing}}
+	if err := json.Unmarshal([]byte(base.file("template.json")), &base.status.Manifest); err != nil {
+		return nil, fmt.Errorf("decode the base template's manifest: %w", err)
+	}
+
+	files := base.file("template.json") + base.file("setup.sh") + base.file("packages")
+	base.key = cacheKey(image.Default, fmt.Sprint(files, from, runtime.GOARCH))
+	base.portableKey = cacheKey(image.Default, files+runtime.GOARCH)
+	return base, nil
+}
+
+func loadDerived(sources fs.FS, name string, base *builtIn) (*builtIn, error) {
+	source, err := fs.Sub(sources, name)
+	if err != nil {
+		return nil, fmt.Errorf("open the source of template %s: %w", name, err)
+	}
+	template := &builtIn{
+		parent: image.Default,
+		source: source,
+		status: Status{State: Missing, Manifest: base.status.Manifest},
+	}
+	if err := json.Unmarshal([]byte(template.file("template.json")), &template.settings); err != nil {
+		return nil, fmt.Errorf("decode the settings of template %s: %w", name, err)
+	}
+	applySettings(&template.status.Manifest, name, template.settings)
+
+	keyOn := func(baseKey string) string {
+		var inputs strings.Builder
+		for _, file := range template.fileNames() {
+			inputs.WriteString(baseKey + file + template.file(file))
 		}
-		err = json.Unmarshal([]byte(b.text("template.json")), &b.settings)
-		b.on = image.Default
-		b.status.Manifest = base.status.Manifest
-		settle(&b.status.Manifest, name, b.settings)
+		return cacheKey(name, inputs.String())
 	}
-	b.key = keyOf(name, recipe)
-	b.portable = keyOf(name, portable)
-	return b, err
+	template.key = keyOn(base.key)
+	template.portableKey = keyOn(base.portableKey)
+	return template, nil
 }
 
-func keyOf(name string, recipe []byte) string {
-	return fmt.Sprintf("%s-%.8x", name, sha256.Sum256(recipe))
+// withHarness returns the template that adds a harness to t, which has the given name.
+func (t *builtIn) withHarness(name string, harness *catalog.Harness) *builtIn {
+	manifest := manifestWithHarness(t.status.Manifest, harness)
+	return &builtIn{
+		key:         cacheKey(manifest.Name, t.key+harness.Install()),
+		portableKey: cacheKey(manifest.Name, t.portableKey+harness.Install()),
+		parent:      name,
+		harness:     harness,
+		status:      Status{State: Missing, Manifest: manifest},
+	}
 }
 
-func (b *builtIn) text(file string) string {
-	content, _ := fs.ReadFile(b.source, file)
+func cacheKey(name, inputs string) string {
+	return fmt.Sprintf("%s-%.8x", name, sha256.Sum256([]byte(inputs)))
+}
+
+func (t *builtIn) fileNames() []string {
+	names, _ := fs.Glob(t.source, "*") // Only a malformed pattern fails.
+	return names
+}
+
+// file returns the content of one of the template's source files, or "" if there is no such file.
+func (t *builtIn) file(name string) string {
+	content, _ := fs.ReadFile(t.source, name)
 	return string(content)
 }
 
-// look is called with the lock held. It reads the cache each time, since another server or the user may have changed it.
-func (all *BuiltIns) look(name string) (*builtIn, error) {
-	b := all.recipes[name]
-	if b == nil {
-		return nil, errdefs.New(errdefs.TemplateNotFound, "there is no built-in template %.80q", name)
-	} else if b.build != nil {
-		return b, nil
-	}
-	built, err := all.cache.Load(b.key)
-	b.status = Status{Manifest: b.status.Manifest, State: Missing}
-	b.status.Manifest.Image = ""
-	if built != nil {
-		b.status = Status{Manifest: *built, State: Ready}
-	}
-	return b, err
-}
-
-func (all *BuiltIns) status(name string) (Status, error) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	b, err := all.look(name)
-	if err != nil {
-		return Status{}, err
-	}
-	return b.status, nil
-}
-
-// Peek returns a built-in template's manifest without building it.
-func (all *BuiltIns) Peek(name string) (*image.Manifest, error) {
-	status, err := all.status(name)
+// Peek returns a built-in template's manifest without building the template.
+func (b *BuiltIns) Peek(name string) (*image.Manifest, error) {
+	status, err := b.status(name)
 	return &status.Manifest, err
 }
 
-func (all *BuiltIns) report(b *builtIn, step string, percent float64) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	b.status.Step = rpc.Sanitize(step)
-	b.status.Percent = max(b.status.Percent, min(percent, 100))
+func (b *BuiltIns) has(name string) bool { return b.byName[name] != nil }
+
+func (b *BuiltIns) namesWithoutHarness() []string {
+	names := slices.Sorted(maps.Keys(b.byName))
+	return slices.DeleteFunc(names, func(name string) bool { return b.byName[name].harness != nil })
 }
 
-// provide returns a built-in template that is ready. The steps of its build pass through the storage of the team that asked first.
-func (s *Service) provide(ctx context.Context, team, name string) (Status, error) {
-	for {
-		s.mu.Lock()
-		b, err := s.look(name)
+// list describes the templates in order of name. It leaves out the many with a harness that nobody has asked for.
+func (b *BuiltIns) list() ([]Status, error) {
+	var statuses []Status
+	for _, name := range slices.Sorted(maps.Keys(b.byName)) {
+		status, err := b.status(name)
 		if err != nil {
-			s.mu.Unlock()
-			return Status{}, err
-		} else if status := b.status; status.State == Ready {
-			s.mu.Unlock()
-			return status, nil
+			return nil, err
 		}
-		if b.build == nil {
-			b.build = &attempt{done: make(chan struct{})}
-			b.status.State = Building
-			manifest := b.status.Manifest
-			s.working.Go(func() { s.finish(b, s.make(s.lifetime, team, b, manifest)) })
-		}
-		build := b.build
-		s.mu.Unlock()
-		select {
-		case <-build.done:
-		case <-ctx.Done():
-			return Status{}, ctx.Err()
-		}
-		if build.err != nil {
-			return Status{}, build.err
+		if status.State != Missing || b.byName[name].harness == nil {
+			statuses = append(statuses, status)
 		}
 	}
+	return statuses, nil
 }
 
-func (s *Service) finish(b *builtIn, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (b *BuiltIns) status(name string) (Status, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	template, err := b.refreshLocked(name)
 	if err != nil {
-		slog.Error("a template build failed", "template", b.status.Manifest.Name, "error", err)
-		if f := errdefs.From(err); f.Code != errdefs.TemplateFailed || f.Hint == "" {
-			err = errdefs.New(errdefs.TemplateFailed, "the template %s could not be built: %v", b.status.Manifest.Name, err).
-				WithHint("run `paddock doctor`, then try again")
-		}
+		return Status{}, err
 	}
-	b.build.err = err
-	close(b.build.done)
-	b.build = nil
+	return template.status, nil
+}
+
+// refreshLocked returns a template with an up-to-date status. It reads the cache each time, because another server or
+// the user may have changed the cache.
+func (b *BuiltIns) refreshLocked(name string) (*builtIn, error) {
+	template := b.byName[name]
+	if template == nil {
+		return nil, errdefs.New(errdefs.TemplateNotFound, "there is no built-in template %.80q", name)
+	}
+	if template.build != nil {
+		return template, nil
+	}
+
+	built, err := b.cache.Load(template.key)
+	if err != nil {
+		return nil, err
+	}
+	if built != nil {
+		template.status = Status{Manifest: *built, State: Ready}
+		return template, nil
+	}
+	template.status = Status{Manifest: template.status.Manifest, State: Missing}
+	template.status.Manifest.Image = ""
+	return template, nil
+}
+
+// reportProgress notes a build's current step. The percentage never goes down.
+func (b *BuiltIns) reportProgress(template *builtIn, step string, percent float64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	template.status.Step = rpc.Sanitize(step)
+	template.status.Percent = max(template.status.Percent, min(percent, 100))
 }

@@ -2,9 +2,9 @@ package templates
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 
 	"github.com/paddock-run/paddock/internal/control/idempotency"
@@ -15,25 +15,64 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// SaveDraft keeps the name and settings of a build whose source is yet to come, for as long as an upload. It returns the ID that the build will have.
-func (s *Service) SaveDraft(ctx context.Context, caller *apikey.Key, req *paddock.BuildRequest) (string, error) {
-	_, _, err := image.ParseNameAndTags(req.Name, req.Tags)
-	draft, encodeErr := json.Marshal(req) // it has no logins yet
-	if err := cmp.Or(err, encodeErr, checkSettings(req.TemplateSettings, s.Builder.Fleet.MaxResources())); err != nil {
-		return "", err
-	}
-	id := idempotency.ID(ctx, ids.Build)
-	return id, s.UploadAs(ctx, caller, ids.Derive(ids.Upload, id), bytes.NewReader(draft), -1)
+// draft is the name and the resources of a build whose source comes in a later request, as it does in E2B's protocol.
+// It is kept as an upload. Its JSON is a stored format: never rename a key.
+type draft struct {
+	Name   string   `json:"name,omitempty"`
+	Tags   []string `json:"tags,omitempty"`
+	CPUs   float64  `json:"cpus,omitempty"`
+	Memory int64    `json:"memory,omitempty"`
+	Disk   int64    `json:"disk,omitempty"`
 }
 
-// LoadDraft returns what Draft was given.
-func (s *Service) LoadDraft(ctx context.Context, caller *apikey.Key, id string) (req *paddock.BuildRequest, err error) {
+func draftUploadID(buildID string) string { return ids.Derive(ids.Upload, buildID) }
+
+// SaveDraft validates and keeps a request's name, tags, CPUs, memory and disk, for as long as an upload is kept. It
+// returns the ID that the build will have.
+func (s *Service) SaveDraft(ctx context.Context, caller *apikey.Key, req *paddock.BuildRequest) (string, error) {
+	if _, _, err := image.ParseNameAndTags(req.Name, req.Tags); err != nil {
+		return "", err
+	}
+	if err := validateSettings(req.TemplateSettings, s.Builder.Fleet.MaxResources()); err != nil {
+		return "", err
+	}
+	encoded, err := json.Marshal(draft{
+		Name:   req.Name,
+		Tags:   req.Tags,
+		CPUs:   req.CPUs,
+		Memory: int64(req.Memory),
+		Disk:   int64(req.Disk),
+	})
+	if err != nil {
+		return "", fmt.Errorf("encode the draft: %w", err)
+	}
+
+	id := idempotency.ID(ctx, ids.Build)
+	return id, s.UploadAs(ctx, caller, draftUploadID(id), bytes.NewReader(encoded), -1)
+}
+
+// LoadDraft returns a request with what SaveDraft has kept. The caller adds the source, and passes it to StartDraft.
+func (s *Service) LoadDraft(ctx context.Context, caller *apikey.Key, id string) (*paddock.BuildRequest, error) {
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
-	err = s.readUpload(ctx, caller.Team, ids.Derive(ids.Upload, id), func(r io.Reader) error { return json.NewDecoder(r).Decode(&req) })
+	var saved draft
+	err := s.readUpload(ctx, caller.Team, draftUploadID(id), func(r io.Reader) error {
+		if err := json.NewDecoder(r).Decode(&saved); err != nil {
+			return fmt.Errorf("decode the draft: %w", err)
+		}
+		return nil
+	})
 	if errdefs.Is(err, errdefs.NotFound) {
-		return nil, errdefs.New(errdefs.NotFound, "there is no build %.80q", id).WithHint("ask for another")
+		return nil, errdefs.New(errdefs.NotFound, "there is no build %.80q", id).WithHint("request a new build")
 	}
-	return req, err
+	if err != nil {
+		return nil, err
+	}
+
+	req := &paddock.BuildRequest{Name: saved.Name, Tags: saved.Tags}
+	req.CPUs = saved.CPUs
+	req.Memory = paddock.Size(saved.Memory)
+	req.Disk = paddock.Size(saved.Disk)
+	return req, nil
 }

@@ -2,214 +2,214 @@ package templates
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/templates/builder"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/image"
-	"github.com/paddock-run/paddock/internal/storage/snapshot"
-	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
-// A team's image is stored as a snapshot with this one file. The copy in the home is for running it, and can always be made again.
-const imageFile = "image"
+// publish stores a built template's image, unless the team already has that image, and then records the version.
+func (s *Service) publish(ctx context.Context, team, buildID string, manifest *image.Manifest, tags []string) error {
+	defer s.DB.Commit(ctx, database.ChangeSet{Unpin: []string{buildID}}) //nolint:errcheck // The pin also expires.
 
-// publish stores an image unless the team has it, and then records the template.
-func (s *Service) publish(ctx context.Context, team, build string, m *image.Manifest, tags []string) error {
-	id := sandbox.ImageSnapshotID(team, m.Image)
-	held := database.ChangeSet{Pins: []database.Pin{{Owner: build, Snapshot: id, Until: time.Now().Add(builder.Timeout)}}}
-	defer s.Store.Commit(ctx, database.ChangeSet{Unpin: []string{build}}) //nolint:errcheck // its hold runs out anyway
-	err := s.Store.Commit(ctx, held)
-	if errors.Is(err, database.ErrNotFound) {
-		if err := s.Builder.Snapshots.Host.ReadImage(m.Image, func(fs.FS) error { return nil }); err != nil { // a built-in one may be only on the shelf
-			return err
-		}
-		snap := &sandbox.Snapshot{ID: id, Team: team, Name: m.Image, Lineage: ids.Derive(ids.Build, team+" template "+m.Name), Reason: sandbox.ForImage}
-		path, _ := image.Cache{Dir: s.cache.Dir, PrivateDir: s.Builder.Images.Dir}.Find(m.Image)
-		err = s.Builder.Snapshots.StoreTree(ctx, snap, held, fileTree(path))
+	// The build pins the image's snapshot until the version's record does. Pinning also tells whether it exists.
+	snapshotID := sandbox.ImageSnapshotID(team, manifest.Image)
+	pin := database.ChangeSet{
+		Pins: []database.Pin{{Owner: buildID, Snapshot: snapshotID, Until: time.Now().Add(builder.Timeout)}},
 	}
-	if errors.Is(err, database.ErrExists) { // another build has just stored it
-		err = s.Store.Commit(ctx, held)
+	err := s.DB.Commit(ctx, pin)
+	if errors.Is(err, database.ErrNotFound) {
+		err = s.storeImage(ctx, team, manifest, pin)
+	}
+	if errors.Is(err, database.ErrExists) {
+		err = s.DB.Commit(ctx, pin) // Another build has just stored the same image.
 	}
 	if err != nil {
 		return err
 	}
-	return s.record(ctx, team, m, tags)
+	return s.saveVersion(ctx, team, manifest, tags)
 }
 
-func (s *Service) record(ctx context.Context, team string, m *image.Manifest, tags []string) (err error) {
-	t := &database.Template{Team: team, Name: m.Name, Digest: m.Digest(), Tags: tags, CreatedAt: database.Now()}
-	if t.Manifest, err = json.Marshal(m); err != nil {
+func (s *Service) storeImage(ctx context.Context, team string, manifest *image.Manifest, pin database.ChangeSet) error {
+	// The image may be that of a built-in template, and so far only in the artifact cache. Reading it fetches it.
+	if err := s.Builder.Snapshots.Host.ReadImage(manifest.Image, func(fs.FS) error { return nil }); err != nil {
 		return err
 	}
-	return s.Store.SaveTemplate(ctx, t, m.Image, audit.New(ctx, team, audit.TemplateCreate, m.Name, audit.Details{"digest": t.Digest, "image": m.Image, "tags": tags}))
-}
+	caches := image.Cache{Dir: s.builtIns.cache.Dir, PrivateDir: s.Builder.Images.Dir}
+	path, _ := caches.Find(manifest.Image)
 
-// fileTree is a tree of one file.
-func fileTree(path string) func(*layerstream.Writer, []*snapshotpb.Entry) error {
-	return func(out *layerstream.Writer, _ []*snapshotpb.Entry) error {
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		_ = out.Entry(layerstream.Entry, &snapshotpb.Entry{Mode: syscall.S_IFDIR | 0o755}) // an error stays for the next write
-		_ = out.Entry(layerstream.Entry, &snapshotpb.Entry{Path: []byte(imageFile), Mode: syscall.S_IFREG | 0o644, Inode: 1})
-		_, err = io.CopyBuffer(out.File(), struct{ io.Reader }{f}, make([]byte, layerstream.MaxFrame))
-		return err
+	snap := &sandbox.Snapshot{
+		ID:   sandbox.ImageSnapshotID(team, manifest.Image),
+		Team: team,
+		Name: manifest.Image,
+		// The versions of one template are in one lineage, so that they share their chunks.
+		Lineage: ids.Derive(ids.Build, team+" template "+manifest.Name),
+		Reason:  sandbox.ForImage,
 	}
+	return s.storeFile(ctx, snap, path, pin)
 }
 
-// copyFile writes out the file of such a tree.
-func (s *Service) copyFile(ctx context.Context, w io.Writer, snap *sandbox.Snapshot) error {
-	return s.Builder.Snapshots.Read(ctx, []*sandbox.Snapshot{snap}, func(ctx context.Context, stored []*snapshot.Stored) error {
-		v, err := stored[0].View(ctx, nil)
-		if err != nil {
-			return err
-		}
-		file, err := v.Find(imageFile, false)
-		if err != nil {
-			return err
-		}
-		return v.Copy(ctx, w, file, 0, file.Size)
-	})
+// saveVersion records a version unless it exists, and points the tags at it.
+func (s *Service) saveVersion(ctx context.Context, team string, manifest *image.Manifest, tags []string) error {
+	encoded, err := json.Marshal(manifest)
+	if err != nil {
+		return fmt.Errorf("encode the manifest: %w", err)
+	}
+	version := &database.Template{
+		Team:      team,
+		Name:      manifest.Name,
+		Digest:    manifest.Digest(),
+		Tags:      tags,
+		CreatedAt: database.Now(),
+		Manifest:  encoded,
+	}
+	details := audit.Details{"digest": version.Digest, "image": manifest.Image, "tags": tags}
+	event := audit.New(ctx, team, audit.TemplateCreate, manifest.Name, details)
+	return s.DB.SaveTemplate(ctx, version, manifest.Image, event)
 }
 
-// FetchImage puts a stored image in the home. It fails with fs.ErrNotExist if no team has it.
+// FetchImage copies a stored image into the server's home, unless it is there. It fails with fs.ErrNotExist if no team
+// has stored the image.
 func (s *Service) FetchImage(digest string) error {
-	s.fetching.Lock()
-	defer s.fetching.Unlock()
-	defer s.use()()
-	path, there := s.Builder.Images.Find(digest)
-	copies, err := s.Store.ImageSnapshots(s.lifetime, digest)
-	if there || err != nil {
+	s.fetchMu.Lock()
+	defer s.fetchMu.Unlock()
+	release := s.retainImages()
+	defer release()
+
+	path, found := s.Builder.Images.Find(digest)
+	if found {
+		return nil
+	}
+	copies, err := s.DB.ImageSnapshots(s.lifetime, digest)
+	if err != nil {
 		return err
 	}
+
+	// Any team's copy will do, and one team's key may have been revoked.
 	err = fs.ErrNotExist
-	for i := 0; i < len(copies) && err != nil; i++ {
+	for _, snap := range copies {
 		err = image.WriteAtomically(filepath.Dir(path), func(f *os.File) (string, error) {
-			return path, s.copyFile(s.lifetime, s.Builder.Snapshots.Chunks.Reserve.Writer(s.lifetime, f), copies[i])
+			return path, s.readStoredFile(s.lifetime, s.Builder.Snapshots.Chunks.Reserve.Writer(s.lifetime, f), snap)
 		})
+		if err == nil {
+			return nil
+		}
 	}
 	return err
 }
 
-// use keeps the home's images where they are, until the function that it returns is called.
-func (s *Service) use() (done func()) {
-	s.using.RLock()
-	return func() {
-		s.using.RUnlock()
-		s.tidy()
+// releaseImage frees a deleted version's stored image, unless something else still pins it.
+func (s *Service) releaseImage(ctx context.Context, team, digest string) {
+	if snap, err := s.DB.Snapshot(ctx, team, sandbox.ImageSnapshotID(team, digest)); err == nil {
+		s.Builder.Snapshots.Prune(ctx, snap.Lineage)
 	}
-}
 
-// keptPull is how long an image from a registry stays in the home after its last use.
-const keptPull = 7 * 24 * time.Hour
-
-func pullKey(team, digest string) string {
-	return fmt.Sprintf("%s-%.16x", team, sha256.Sum256([]byte(digest)))
-}
-
-// tidy removes from the home the images that no record and no recent pull names, unless any may be in use.
-func (s *Service) tidy() {
-	if !s.using.TryLock() {
+	// pruneImages clears up after an image only if this server has a copy. Other hosts may have the only copies.
+	artifacts := s.builtIns.artifacts
+	if artifacts == nil || artifacts.Has(s.builtIns.cache.ImagePath(digest)) {
 		return
 	}
-	defer s.using.Unlock()
-	if err := s.evict(); err != nil && s.lifetime.Err() == nil {
-		slog.Warn("cannot tidy the templates' images", "error", err)
+	copies, err := s.DB.ImageSnapshots(ctx, digest)
+	if err == nil && len(copies) == 0 {
+		s.Pools.Drop(digest)
+		s.ForgetImage(digest)
 	}
 }
 
-func (s *Service) evict() error {
+// retainImages keeps every image in the server's home until release is called.
+func (s *Service) retainImages() (release func()) {
+	s.imagesInUse.RLock()
+	return func() {
+		s.imagesInUse.RUnlock()
+		s.pruneImages()
+	}
+}
+
+// pruneImages removes the images in the server's home that are neither stored nor recently pulled. It does nothing
+// while the images are retained, because the last release calls it again.
+func (s *Service) pruneImages() {
+	if !s.imagesInUse.TryLock() {
+		return
+	}
+	defer s.imagesInUse.Unlock()
+
+	pulled := s.expirePulls()
+	dir := s.Builder.Images.ImageDir()
+	files, _ := os.ReadDir(dir)
+	for _, file := range files {
+		digest := strings.TrimSuffix(file.Name(), ".erofs")
+		if pulled[digest] {
+			continue
+		}
+		if err := s.removeUnlessStored(digest, filepath.Join(dir, file.Name())); err != nil {
+			if s.lifetime.Err() == nil {
+				slog.Warn("cannot prune the templates' images", "error", err)
+			}
+			return
+		}
+	}
+}
+
+// expirePulls removes the manifests of old pulls, and returns the set of images that the remaining pulls use.
+func (s *Service) expirePulls() map[string]bool {
 	images := s.Builder.Images
 	pulled := map[string]bool{}
 	for _, key := range images.Keys() {
-		if m, _ := images.Load(key); m != nil && images.Age(key) < keptPull {
-			pulled[m.Image] = true
+		manifest, _ := images.Load(key)
+		if manifest != nil && images.Age(key) < pullRetention {
+			pulled[manifest.Image] = true
 		} else {
 			images.RemoveManifest(key)
 		}
 	}
-	dir := filepath.Dir(images.ImagePath("x"))
-	files, _ := os.ReadDir(dir)
-	for _, file := range files {
-		digest := strings.TrimSuffix(file.Name(), ".erofs")
-		copies, err := s.Store.ImageSnapshots(s.lifetime, digest)
-		if err == nil && !pulled[digest] && len(copies) == 0 {
-			s.Pools.Drop(digest)
-			s.ForgetImage(digest)
-			err = os.Remove(filepath.Join(dir, file.Name()))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return pulled
 }
 
-// PurgeTeam removes from the host what it has in plain text of the templates of a team whose key is revoked.
+func (s *Service) removeUnlessStored(digest, path string) error {
+	copies, err := s.DB.ImageSnapshots(s.lifetime, digest)
+	if err != nil || len(copies) > 0 {
+		return err
+	}
+	s.Pools.Drop(digest)
+	s.ForgetImage(digest)
+	return os.Remove(path)
+}
+
+// PurgeTeam removes the unencrypted copies of a team's images, after the team's key has been revoked. If another team
+// has the very same image, that image is fetched again when it is needed.
 func (s *Service) PurgeTeam(ctx context.Context, team string) {
-	versions, err := s.Store.Templates(ctx, team, "")
-	for _, key := range s.Builder.Images.Keys() {
-		if strings.HasPrefix(key, team+"-") {
-			s.Builder.Images.RemoveManifest(key)
+	images := s.Builder.Images
+	for _, key := range images.Keys() {
+		if strings.HasPrefix(key, pullKeyPrefix(team)) {
+			images.RemoveManifest(key)
 		}
 	}
-	for _, t := range versions {
-		status, _ := statusOf(t)
-		// Another team that has the very same image fetches it again.
-		if os.Remove(s.Builder.Images.ImagePath(status.Manifest.Image)) == nil || s.Replicas.Clustered() {
-			s.ForgetImage(status.Manifest.Image)
-			s.Pools.Drop(status.Manifest.Image)
+
+	versions, err := s.DB.Templates(ctx, team, "")
+	for _, version := range versions {
+		status, _ := statusOf(version)
+		digest := status.Manifest.Image
+		wasHere := os.Remove(images.ImagePath(digest)) == nil
+		if wasHere || s.topology.otherHostsHaveImages() {
+			s.ForgetImage(digest)
+			s.Pools.Drop(digest)
 			err = errors.Join(err, s.PurgeWarmCheckpoints())
 		}
 	}
-	s.tidy()
+	s.pruneImages()
 	if err != nil {
-		slog.Error("cannot clear away the templates of a team whose key is revoked", "team", team, "error", err)
+		slog.Error("cannot purge the templates of a team whose key is revoked", "team", team, "error", err)
 	}
-}
-
-// Open sees to what an earlier server left, and from then on tidies the home until the lifetime ends.
-func (s *Service) Open(config Config) error {
-	s.Config = config
-	s.visit = cluster.Handle(s.Replicas, "build", s.visitHere)
-	shelved := make(chan struct{}, 1)
-	s.tellShelved = s.Replicas.Topic("shelved", func(string) {
-		select {
-		case shelved <- struct{}{}:
-		default:
-		}
-	})
-	s.working.Go(func() {
-		for {
-			s.sweepUploads()
-			s.tidy()
-			_ = s.Sync(s.lifetime) // else it is done when a template is missed
-			select {
-			case <-shelved:
-			case <-time.After(5 * time.Minute):
-			case <-s.lifetime.Done():
-				return
-			}
-		}
-	})
-	return s.Replicas.Reconcile(s.lifetime, "unended builds", s.failUnended)
 }

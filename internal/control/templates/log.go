@@ -1,36 +1,45 @@
 package templates
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
-const maxLog = 4 << 20
+const maxLogSize = 4 << 20
 
-// log keeps the start of what a build prints. Its error has the end.
-type log struct {
+// buildLog keeps the start of a build's output. The end of a failed step's output is in the build's error.
+type buildLog struct {
 	mu      sync.Mutex
 	content []byte
-	changed chan struct{}
+	// grown is closed and replaced whenever content grows.
+	grown chan struct{}
 }
 
-func newLog() *log { return &log{changed: make(chan struct{})} }
+func newBuildLog() *buildLog { return &buildLog{grown: make(chan struct{})} }
 
-func (l *log) Write(p []byte) (int, error) {
+// Write never fails. It drops all output once the log is full.
+func (l *buildLog) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.content) > maxLog || len(p) == 0 {
+	if len(l.content) > maxLogSize || len(p) == 0 {
 		return len(p), nil
 	}
+
 	l.content = append(l.content, p...)
-	if len(l.content) > maxLog {
+	if len(l.content) > maxLogSize {
 		l.content = append(l.content, "\nThe rest of the log is left out.\n"...)
 	}
-	close(l.changed)
-	l.changed = make(chan struct{})
+	close(l.grown)
+	l.grown = make(chan struct{})
 	return len(p), nil
 }
 
-// from also returns a channel that closes when there is more.
-func (l *log) from(offset int) ([]byte, <-chan struct{}) {
+// readFrom returns the log from an offset on, and a channel that is closed when the log grows.
+func (l *buildLog) readFrom(offset int) (part []byte, grown <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.content[min(max(offset, 0), len(l.content)):len(l.content):len(l.content)], l.changed
+	return slices.Clip(tailFrom(l.content, offset)), l.grown
 }
+
+// tailFrom accepts any offset, since offsets come from clients.
+func tailFrom(log []byte, offset int) []byte { return log[min(max(offset, 0), len(log)):] }

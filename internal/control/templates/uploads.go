@@ -18,132 +18,105 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/chunk"
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/image"
-	"github.com/paddock-run/paddock/internal/storage/image/unpack"
-	"github.com/paddock-run/paddock/internal/sys/relay"
 )
 
-const uploadLasts = builder.Timeout + time.Hour
+// uploadLifetime is how long an upload is kept. It allows for a build that starts late and takes its whole timeout.
+const uploadLifetime = builder.Timeout + time.Hour
+
+// An upload is a build context or an image archive that a client has sent ahead of its build.
+type upload interface {
+	// read calls consume with the upload's content.
+	read(ctx context.Context, consume func(io.Reader) error) error
+	// renew restarts the upload's lifetime.
+	renew(ctx context.Context) error
+	// discard removes the upload. If it fails, the upload expires later.
+	discard(ctx context.Context)
+}
 
 func (s *Service) uploadDir() string { return filepath.Join(s.Builder.Images.Dir, "uploads") }
 
-// Upload keeps an archive for one build, which removes it. length is -1 if it is not known.
+// Upload keeps an archive for one build, which then removes it. It returns the upload's ID. length is -1 if unknown.
 func (s *Service) Upload(ctx context.Context, caller *apikey.Key, body io.Reader, length int64) (string, error) {
 	id := idempotency.ID(ctx, ids.Upload)
 	return id, s.UploadAs(ctx, caller, id, body, length)
 }
 
-// RenewUpload reports whether the team has an upload, and keeps that for as long as a new one.
+// UploadAs is like Upload with an ID that the caller has chosen. It replaces any upload with that ID.
+func (s *Service) UploadAs(ctx context.Context, caller *apikey.Key, id string, body io.Reader, length int64) error {
+	if err := caller.Require(apikey.Manage); err != nil {
+		return err
+	}
+	if length > s.Builder.MaxSize {
+		return s.errUploadTooLarge()
+	}
+	// A host that has no room for the build says so before the client has sent the whole archive.
+	if err := s.Builder.Fleet.Admit(ctx, builder.StepResources); err != nil {
+		return err
+	}
+	return s.topology.saveUpload(ctx, caller.Team, id, body)
+}
+
+// RenewUpload reports whether the team has an upload, and if so restarts that upload's lifetime.
 func (s *Service) RenewUpload(ctx context.Context, caller *apikey.Key, id string) (bool, error) {
 	if err := caller.Require(apikey.Manage); err != nil {
 		return false, err
 	}
-	u, _ := s.upload(ctx, caller.Team, id)
-	if u.stored != nil {
-		return s.Store.Commit(ctx, holdUpload(caller.Team, id, u.stored.ID)) == nil, nil
-	}
-	return os.Chtimes(u.path, time.Time{}, time.Now()) == nil, nil
+	// After any failure, the client can simply upload the archive again.
+	found, err := s.findUpload(ctx, caller.Team, id)
+	renewed := err == nil && found.renew(ctx) == nil
+	return renewed, nil
 }
 
-// UploadAs is Upload under an ID that the caller has chosen, in place of any that has it.
-func (s *Service) UploadAs(ctx context.Context, caller *apikey.Key, id string, body io.Reader, length int64) error {
-	limit := s.Builder.MaxSize
-	tooLarge := errdefs.New(errdefs.TooLarge, "the upload is over the limit of %s", sandbox.FormatBytes(limit)).WithHint("leave large files out with .dockerignore")
-	if err := caller.Require(apikey.Manage); err != nil {
-		return err
-	} else if length > limit {
-		return tooLarge
-	} else if err := s.Builder.Fleet.Admit(ctx, builder.Shape); err != nil {
-		return err
-	}
-	snap := &sandbox.Snapshot{ID: ids.New(ids.Snapshot), Team: caller.Team, Lineage: ids.New(ids.Build), Reason: sandbox.ForStep}
-	path := filepath.Join(s.uploadDir(), caller.Team+id)
-	if s.Replicas.Clustered() {
-		path = filepath.Join(s.uploadDir(), snap.ID)
-		defer os.Remove(path)
-	}
-	err := image.WriteAtomically(s.uploadDir(), func(f *os.File) (string, error) {
-		n, err := io.Copy(s.Builder.Snapshots.Chunks.Reserve.Writer(ctx, f), io.LimitReader(body, limit+1))
-		switch {
-		case n > limit:
-			err = tooLarge
-		case errdefs.IsOutOfSpace(err) || errdefs.Is(err, errdefs.StorageFull):
-			err = chunk.WrapStorageError(ctx, err)
-		case err != nil:
-			err = errdefs.New(errdefs.Invalid, "the upload did not arrive whole: %v", err).WithHint("send it again")
+// receiveUpload writes a request's body to a file in the upload directory.
+func (s *Service) receiveUpload(ctx context.Context, path string, body io.Reader) error {
+	return image.WriteAtomically(s.uploadDir(), func(f *os.File) (string, error) {
+		limit := s.Builder.MaxSize
+		size, err := io.Copy(s.Builder.Snapshots.Chunks.Reserve.Writer(ctx, f), io.LimitReader(body, limit+1))
+		if size > limit {
+			return "", s.errUploadTooLarge()
 		}
-		return path, err
+		if errdefs.IsOutOfSpace(err) || errdefs.Is(err, errdefs.StorageFull) {
+			return "", chunk.WrapStorageError(ctx, err)
+		}
+		if err != nil {
+			return "", errdefs.New(errdefs.Invalid, "the upload is incomplete: %v", err).WithHint("send it again")
+		}
+		return path, nil
 	})
-	if err != nil || !s.Replicas.Clustered() {
-		return err
+}
+
+func (s *Service) errUploadTooLarge() error {
+	return errdefs.New(errdefs.TooLarge, "the upload is over the limit of %s", sandbox.FormatBytes(s.Builder.MaxSize)).
+		WithHint("exclude large files with .dockerignore")
+}
+
+func (s *Service) findUpload(ctx context.Context, team, id string) (upload, error) {
+	notFound := errdefs.New(errdefs.NotFound, "there is no upload %.80q", id).
+		WithHint("upload the archive again; each upload serves only one build")
+	// The ID becomes part of a path.
+	if !ids.Valid(id) {
+		return nil, notFound
 	}
-	return s.Builder.Snapshots.StoreTree(ctx, snap, holdUpload(caller.Team, id, snap.ID), fileTree(path))
-}
-
-// In a cluster another replica may need an upload, so it is moved to the storage, where a hold keeps it.
-
-func uploadHolder(team, id string) string { return "upload " + team + id }
-
-func holdUpload(team, id, snapshot string) database.ChangeSet {
-	holder := uploadHolder(team, id)
-	return database.ChangeSet{Unpin: []string{holder}, Pins: []database.Pin{{Owner: holder, Snapshot: snapshot, Until: time.Now().Add(uploadLasts)}}}
-}
-
-// upload is where one is: at a path, or else in a snapshot.
-type upload struct {
-	path   string
-	stored *sandbox.Snapshot
-}
-
-func (s *Service) upload(ctx context.Context, team, id string) (u upload, err error) {
-	switch {
-	case !ids.Valid(id):
-		err = fs.ErrNotExist
-	case s.Replicas.Clustered():
-		u.stored, err = s.Store.PinnedSnapshot(ctx, uploadHolder(team, id))
-	default:
-		u.path = filepath.Join(s.uploadDir(), team+id)
-		_, err = os.Stat(u.path)
-	}
+	found, err := s.topology.findUpload(ctx, team, id)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, database.ErrNotFound) {
-		return u, errdefs.New(errdefs.NotFound, "there is no upload %.80q", id).WithHint("upload it again: each serves one build")
+		return nil, notFound
 	}
-	return u, err
+	return found, err
 }
 
-func (s *Service) readUpload(ctx context.Context, team, id string, read func(io.Reader) error) error {
-	u, err := s.upload(ctx, team, id)
-	if err != nil {
-		return err
-	} else if u.stored != nil {
-		return relay.Pipe(func(w io.Writer) error { return s.copyFile(ctx, w, u.stored) }, read)
-	}
-	f, err := os.Open(u.path)
+func (s *Service) readUpload(ctx context.Context, team, id string, consume func(io.Reader) error) error {
+	found, err := s.findUpload(ctx, team, id)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	return read(f)
+	return found.read(ctx, consume)
 }
 
-func (s *Service) unpackUpload(ctx context.Context, tree *unpack.Tree, team, id string) error {
-	return s.readUpload(ctx, team, id, func(r io.Reader) error { return tree.Add(r, false) })
-}
-
-// discardUpload leaves what it cannot remove to run out.
-func (s *Service) discardUpload(ctx context.Context, team, id string) {
-	if u, err := s.upload(ctx, team, id); u.stored != nil {
-		_ = s.Store.Commit(ctx, database.ChangeSet{Unpin: []string{uploadHolder(team, id)}})
-		s.Builder.Snapshots.Prune(ctx, u.stored.Lineage)
-	} else if err == nil {
-		_ = os.Remove(u.path)
-	}
-}
-
-// sweepUploads removes those that no build has come for.
-func (s *Service) sweepUploads() {
+// pruneUploads removes the expired files in the upload directory.
+func (s *Service) pruneUploads() {
 	files, _ := os.ReadDir(s.uploadDir())
 	for _, file := range files {
-		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > uploadLasts {
+		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > uploadLifetime {
 			_ = os.Remove(filepath.Join(s.uploadDir(), file.Name()))
 		}
 	}

@@ -3,19 +3,20 @@ package image
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-const tempPrefix = ".partial-"
+const lockPollInterval = 250 * time.Millisecond
 
-// Lock makes the caller the only builder among the servers that share the
-// cache, and clears away what a builder that was killed left behind. waiting is
-// called if another is at work.
-func (c Cache) Lock(ctx context.Context, waiting func()) (unlock func(), err error) {
+// Lock makes the caller the only builder among the servers that share the cache, and removes the temporary files that
+// a killed builder left. While another builder has the lock, Lock calls onWait repeatedly.
+func (c Cache) Lock(ctx context.Context, onWait func()) (unlock func(), err error) {
 	if err := os.MkdirAll(c.Dir, 0o755); err != nil {
 		return nil, err
 	}
@@ -23,24 +24,41 @@ func (c Cache) Lock(ctx context.Context, waiting func()) (unlock func(), err err
 	if err != nil {
 		return nil, err
 	}
-	for {
-		err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
-			break
-		}
-		if !errors.Is(err, unix.EWOULDBLOCK) || ctx.Err() != nil {
-			return nil, errors.Join(ctx.Err(), err, dir.Close())
-		}
-		waiting()
-		time.Sleep(250 * time.Millisecond)
+	unlock = func() { _ = dir.Close() }
+	if err := flock(ctx, dir, onWait); err != nil {
+		unlock()
+		return nil, err
 	}
-	for _, sub := range []string{"images", "templates"} {
-		entries, _ := os.ReadDir(filepath.Join(c.Dir, sub))
+
+	c.removeTempFiles()
+	return unlock, nil
+}
+
+// flock polls, because a blocking flock cannot be canceled.
+func flock(ctx context.Context, f *os.File, onWait func()) error {
+	for {
+		err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, unix.EWOULDBLOCK) {
+			return fmt.Errorf("lock %s: %w", f.Name(), err)
+		}
+		if err := ctx.Err(); err != nil {
+			return fmt.Errorf("wait for the lock on %s: %w", f.Name(), err)
+		}
+		onWait()
+		time.Sleep(lockPollInterval)
+	}
+}
+
+func (c Cache) removeTempFiles() {
+	for _, subdir := range []string{imagesDir, manifestsDir} {
+		entries, _ := os.ReadDir(filepath.Join(c.Dir, subdir))
 		for _, entry := range entries {
-			if ok, _ := filepath.Match(tempPrefix+"*", entry.Name()); ok {
-				_ = os.RemoveAll(filepath.Join(c.Dir, sub, entry.Name()))
+			if strings.HasPrefix(entry.Name(), tempPrefix) {
+				_ = os.RemoveAll(filepath.Join(c.Dir, subdir, entry.Name()))
 			}
 		}
 	}
-	return func() { _ = dir.Close() }, nil
 }

@@ -1,19 +1,14 @@
-// Package builder carries out a Dockerfile. Each step that changes files runs in a
-// sandbox, and leaves a snapshot that a later build of the same team starts from.
+// Package builder executes Dockerfiles. It runs in the server.
+//
+// Each step that changes files runs in a sandbox, and leaves a snapshot of the changes so far. That snapshot is the
+// step's cache entry for the team's later builds. The result of a build is the last snapshot laid over the base image.
 package builder
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"io"
-	"maps"
 	"net/http"
-	"strconv"
-	"strings"
-	"syscall"
-
-	"github.com/moby/buildkit/frontend/dockerfile/instructions"
+	"time"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/runners"
@@ -23,214 +18,100 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
-	"github.com/paddock-run/paddock/internal/storage/image/unpack"
-	"github.com/paddock-run/paddock/internal/sys/relay"
 )
 
-// Store is what a builder needs of the database.
-type Store interface {
-	Commit(ctx context.Context, w database.ChangeSet) error
-	PinnedSnapshot(ctx context.Context, holder string) (*sandbox.Snapshot, error)
+// Timeout is the longest time that a build may take.
+const Timeout = 2 * time.Hour
+
+// Database is the part of the database that a builder uses.
+type Database interface {
+	Commit(ctx context.Context, changes database.ChangeSet) error
+	PinnedSnapshot(ctx context.Context, owner string) (*sandbox.Snapshot, error)
 }
 
-// Builder has what all builds share.
+// Builder has the dependencies that all builds share.
 type Builder struct {
-	Store     Store
+	DB        Database
 	Fleet     *runners.Fleet
 	Snapshots *snapshots.Service
 	Log       *auditlog.Service
-	// Images is the home's own, where those that a build needs on its way go.
+	// Images is this server's private cache. It receives the intermediate images of builds.
 	Images image.Cache
-	// MaxSize bounds an image, and an archive when it is unpacked.
+	// MaxSize bounds an image, and an archive once it is unpacked.
 	MaxSize int64
 }
 
-// Job is one build.
+// Job describes one build.
 type Job struct {
-	ID, Team  string
+	ID        string
+	Team      string
 	Isolation sandbox.Isolation
-	// Memory, if set, replaces that of Shape.
+	// Memory, unless it is zero, replaces the memory in StepResources.
 	Memory int64
-	// Dockerfile is nil if there is only Base, with Layer over it if that is set.
+
+	// Dockerfile is what to build. If it is nil, the result is Base, with Layer laid over it unless that is nil.
 	Dockerfile *dockerfile.Dockerfile
 	Base       *image.Manifest
 	Layer      *sandbox.Snapshot
-	Target     string
-	Args       map[string]string
-	// Contexts has the images of the files that may be copied, by name. The main one's is empty.
-	Contexts map[string]string
-	// Fresh takes no step from the cache, and Shared leaves none there either and stays out of the team's audit log.
-	Fresh, Shared bool
 
-	// Resolve finds a template or an image.
+	// Target names the stage to build. The default is the last stage.
+	Target string
+	Args   map[string]string
+	// Contexts maps the name of each build context to the digest of an image of its files. The main context's name is "".
+	Contexts map[string]string
+
+	// NoCache runs every step, even if it is cached.
+	NoCache bool
+	// Shared is for a result that every team will use. Such a build neither reads nor fills the team's step cache, and
+	// its traffic stays out of the team's audit log.
+	Shared bool
+
+	// Resolve returns the template or image that a FROM or a --from names.
 	Resolve func(ctx context.Context, name string) (*image.Manifest, error)
-	// Network returns the gateway's config as it is now, and the variables that go with it.
+	// Network returns the gateway's current configuration for a RUN, and the environment variables that go with it.
 	Network func(ctx context.Context, offline bool) (egress []byte, env map[string]string, err error)
-	Web     *http.Client
-	Log     io.Writer
-	// Progress, if set, is told of each step before it runs.
+	// Web downloads the URLs of ADD.
+	Web *http.Client
+	// Log receives the build's output.
+	Log io.Writer
+	// Progress, unless it is nil, is called before each step.
 	Progress func(step string, done, total int)
 }
 
-type build struct {
-	*Builder
-
-	job *Job
-	// stages has those that have been built, by index, and bases the templates and images that have been found.
-	stages      map[int]*stage
-	bases       map[string]*image.Manifest
-	done, total int
-}
-
-// Build returns the manifest of the result, whose image it has put in a cache.
+// Build runs a job, and returns the manifest of its result. It writes the result's image to the given cache, unless the
+// job changed no file and can keep its base's image.
 func (b *Builder) Build(ctx context.Context, job *Job, into image.Cache) (*image.Manifest, error) {
+	defer b.DB.Commit(ctx, database.ChangeSet{Unpin: []string{job.ID}}) //nolint:errcheck // The pins also expire.
+
 	run := &build{Builder: b, job: job, stages: map[int]*stage{}, bases: map[string]*image.Manifest{}}
-	defer b.Store.Commit(ctx, database.ChangeSet{Unpin: []string{job.ID}}) //nolint:errcheck // its holds run out anyway
-	last, err := run.target(ctx)
+	target, err := run.buildTarget(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if last.layer == nil && !job.Shared {
-		return &last.Manifest, nil
+	// A shared result is always written, because the base's image may be missing from the shared cache.
+	if target.layer == nil && !job.Shared {
+		return &target.Manifest, nil
 	}
+
 	run.announce("Writing the image")
-	err = last.look(ctx, func(ctx context.Context, v *view) (err error) {
-		last.Image, err = b.write(into, func(w io.Writer) error { return v.Archive(ctx, w, v.Root(), true) })
+	err = target.withView(ctx, func(ctx context.Context, v *view) (err error) {
+		target.Image, err = b.importArchive(into, func(w io.Writer) error { return v.Archive(ctx, w, v.Root(), true) })
 		return err
 	})
-	return &last.Manifest, err
-}
-
-func (b *build) target(ctx context.Context) (*stage, error) {
-	d := b.job.Dockerfile
-	if d == nil {
-		s := b.newStage(b.job.Base)
-		s.layer = b.job.Layer
-		return s, nil
-	}
-	var names []string
-	for _, s := range d.Stages {
-		b.total = b.total + 1 + len(s.Commands)
-		names = append(names, s.Name)
-	}
-	index, found := instructions.HasStage(d.Stages, b.job.Target)
-	if b.job.Target == "" {
-		index = len(d.Stages) - 1
-	} else if !found {
-		return nil, errdefs.New(errdefs.Invalid, "the Dockerfile has no stage %.80q", b.job.Target).WithHint("choose from: %s", strings.Join(strings.Fields(strings.Join(names, " ")), ", "))
-	}
-	return b.stage(ctx, index)
-}
-
-func (b *build) announce(step string) {
-	step = strings.Join(strings.Fields(step), " ")
-	fmt.Fprintf(b.job.Log, "==> %.300s\n", step)
-	if b.job.Progress != nil {
-		b.job.Progress(step, b.done, b.total)
-	}
-	b.done++
-}
-
-// stage builds one, and before it those that it needs.
-func (b *build) stage(ctx context.Context, index int) (*stage, error) {
-	if s := b.stages[index]; s != nil {
-		return s, nil
-	}
-	source := b.job.Dockerfile.Stages[index]
-	base, err := b.origin(ctx, source.BaseName, index, "FROM "+source.BaseName)
-	if err != nil {
-		return nil, dockerfile.At(source.Location, "FROM", err)
-	}
-	s := b.newStage(&base.Manifest)
-	s.index = index
-	s.layer = base.layer
-	s.key = base.key
-	maps.Copy(s.args, base.args)
-	defer s.stop(ctx)
-	for _, command := range source.Commands {
-		if err := s.execute(ctx, command); err != nil {
-			return nil, dockerfile.At(command.Location(), command.Name(), cmp.Or(context.Cause(ctx), err))
-		}
-	}
-	b.stages[index] = s
-	return s, nil
-}
-
-// origin finds what a name means in a stage: an earlier stage, a template or an image.
-func (b *build) origin(ctx context.Context, name string, in int, step string) (s *stage, err error) {
-	index, own := instructions.HasStage(b.job.Dockerfile.Stages[:in], name)
-	if number, notNumber := strconv.Atoi(name); notNumber == nil && number >= 0 && number < in {
-		index = number
-		own = true
-	}
-	if own {
-		if s, err = b.stage(ctx, index); err == nil {
-			b.announce(step)
-		}
-		return s, err
-	}
-	b.announce(step)
-	switch digest, given := b.job.Contexts[name]; {
-	case b.bases[name] != nil:
-	case given || name == "scratch":
-		if !given {
-			digest, err = b.Unpack(func(*unpack.Tree) error { return nil })
-		}
-		b.bases[name] = &image.Manifest{Version: image.FormatVersion, Image: digest, User: "root", Cwd: "/", Resources: image.DefaultResources}
-	case name == "":
-		err = errdefs.New(errdefs.Invalid, "the build has no context").WithHint("give it a folder to copy from")
-	default:
-		b.bases[name], err = b.job.Resolve(ctx, name)
-	}
 	if err != nil {
 		return nil, err
 	}
-	return b.newStage(b.bases[name]), nil
+	return &target.Manifest, nil
 }
 
-// Unpack has fill make a tree, and returns its image.
-func (b *Builder) Unpack(fill func(*unpack.Tree) error) (string, error) {
-	tree, err := unpack.New(b.Images.Dir, b.MaxSize)
-	if err != nil {
-		return "", err
-	}
-	defer tree.Close()
-	tree.KeepReserve(b.Snapshots.Chunks.Reserve)
-	if err := fill(tree); err != nil {
-		return "", err
-	}
-	return b.write(b.Images, tree.Archive)
-}
-
-func (b *Builder) write(into image.Cache, archive func(io.Writer) error) (digest string, err error) {
-	room := &budget{left: b.MaxSize, limit: b.MaxSize}
-	disk := b.Snapshots.Chunks.Reserve.CopyGuard(context.Background(), into.Dir)
-	err = relay.Pipe(func(w io.Writer) error { return archive(io.MultiWriter(room, disk, w)) }, func(r io.Reader) (err error) {
-		digest, err = into.Import(r)
-		return err
-	})
-	return digest, err
-}
-
-// budget fails once more than its limit has been written.
-type budget struct{ left, limit int64 }
-
-func (b *budget) Write(p []byte) (int, error) {
-	b.left -= int64(len(p))
-	if b.left < 0 {
-		return 0, errdefs.New(errdefs.TooLarge, "the image is over the limit of %s", sandbox.FormatBytes(b.limit)).WithHint("make it smaller, or have the operator raise --max-template-size")
-	}
-	return len(p), nil
-}
-
-// CheckPlace refuses a manifest whose user or folder its image does not have.
-func (b *Builder) CheckPlace(ctx context.Context, m *image.Manifest) error {
-	s := (&build{Builder: b, job: &Job{}}).newStage(m)
-	return s.look(ctx, func(_ context.Context, v *view) error {
-		if f, _ := v.Find(m.Cwd, true); !f.Is(syscall.S_IFDIR) {
-			return errdefs.New(errdefs.Invalid, "the image has no folder %.200q", m.Cwd).WithHint("make it, or choose another cwd")
+// ValidateUserAndCwd refuses a manifest whose user or working directory does not exist in its image.
+func (b *Builder) ValidateUserAndCwd(ctx context.Context, manifest *image.Manifest) error {
+	return b.withView(ctx, manifest.Image, nil, func(_ context.Context, v *view) error {
+		if !v.isDir(manifest.Cwd) {
+			return errdefs.New(errdefs.Invalid, "the image has no directory %.200q", manifest.Cwd).
+				WithHint("create the directory, or choose another cwd")
 		}
-		_, _, err := v.owner(m.User)
+		_, _, err := v.resolveOwner(manifest.User)
 		return err
 	})
 }

@@ -6,203 +6,176 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
-	"github.com/moby/patternmatcher"
 
-	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
-// copying is a COPY or an ADD.
-type copying struct {
+// copyInstruction is a COPY or an ADD.
+type copyInstruction struct {
 	instructions.SourcesAndDest
 
-	Chown, Chmod string
-	Exclude      []string
-	Add          bool
-	Checksum     string
-	Unpack       *bool
+	// from is the value of --from. It is empty for the main build context.
+	from    string
+	chown   string
+	chmod   string
+	exclude []string
+
+	// The remaining fields are set only for an ADD.
+	isAdd    bool
+	checksum string
+	unpack   *bool
 }
 
-// origin is some files to copy: those that a pattern matches in a stage.
-type origin struct {
-	in      *stage
-	pattern string
-	// owned keeps their owners.
-	owned bool
+func newCopy(c *instructions.CopyCommand) copyInstruction {
+	return copyInstruction{
+		SourcesAndDest: c.SourcesAndDest,
+		from:           c.From,
+		chown:          c.Chown,
+		chmod:          c.Chmod,
+		exclude:        c.ExcludePatterns,
+	}
 }
 
-// item is one match. A folder stands for what it holds.
-type item struct {
-	from  *view
-	file  *snapshot.File
-	name  string
-	owned bool
+func newAdd(c *instructions.AddCommand) copyInstruction {
+	return copyInstruction{
+		SourcesAndDest: c.SourcesAndDest,
+		chown:          c.Chown,
+		chmod:          c.Chmod,
+		exclude:        c.ExcludePatterns,
+		isAdd:          true,
+		checksum:       c.Checksum,
+		unpack:         c.Unpack,
+	}
 }
 
-func (s *stage) copy(ctx context.Context, text, from string, c copying) error {
-	var source *stage
+// downloads reports whether one of the instruction's sources is a URL to download.
+func (c copyInstruction) downloads(sourcePath string) bool {
+	return c.isAdd && (strings.HasPrefix(sourcePath, "https://") || strings.HasPrefix(sourcePath, "http://"))
+}
+
+// readsFiles reports whether the instruction has a source that is neither a URL nor a here-document.
+func (c copyInstruction) readsFiles() bool {
+	return slices.ContainsFunc(c.SourcePaths, func(sourcePath string) bool { return !c.downloads(sourcePath) })
+}
+
+// unpacks reports whether archives in a source are unpacked. By default, only local archives are.
+func (c copyInstruction) unpacks(sourcePath string) bool {
+	if c.unpack != nil {
+		return *c.unpack
+	}
+	return c.isAdd && !c.downloads(sourcePath)
+}
+
+// match is one file or directory that a source matches. Copying a directory copies its contents.
+type match struct {
+	view *view
+	file *snapshot.File
+	// name is the base name that was matched, which differs from the file's if it is a symbolic link.
+	name       string
+	keepOwners bool
+}
+
+// copy executes a COPY or an ADD. text is the instruction as it was written.
+func (s *stage) copy(ctx context.Context, text string, c copyInstruction) error {
+	var from *stage
 	var err error
-	if len(c.SourcePaths) == 0 || c.Add && !slices.ContainsFunc(c.SourcePaths, func(name string) bool { return !isURL(name) }) {
-		s.build.announce(text)
-	} else if source, err = s.build.origin(ctx, from, s.index, text); err != nil {
-		return err
-	}
-	_, isContext := s.build.job.Contexts[from]
-	origins, err := s.origins(ctx, source, !isContext, c)
-	if err != nil {
-		return err
-	}
-	intoFolder := strings.HasSuffix(c.DestPath, "/") || path.Base(c.DestPath) == "."
-	if c.DestPath, err = s.absolute(ctx, c.DestPath); err != nil {
-		return err
-	}
-	if c.Chown == dockerfile.CurrentUser {
-		c.Chown = s.User
-	}
-	return gather(ctx, origins, nil, func(ctx context.Context, items []item) error {
-		sum, err := fingerprint(ctx, items)
+	if c.readsFiles() {
+		from, err = s.build.resolveStage(ctx, c.from, s.index, text)
 		if err != nil {
 			return err
 		}
-		return s.change(ctx, []any{"copy", sum, c.DestPath, intoFolder, c.Chown, c.Chmod, c.Exclude}, func(m *Machine) error {
-			return s.look(ctx, func(ctx context.Context, v *view) error {
-				p, err := newPlacing(v, c)
-				if err == nil {
-					err = p.placeAll(items, c.DestPath, intoFolder)
-				}
-				if err != nil {
-					return err
-				}
-				return p.write(ctx, m)
-			})
+	} else {
+		s.build.announce(text)
+	}
+	sources, err := s.build.sourcesOf(ctx, c, from)
+	if err != nil {
+		return err
+	}
+
+	destIsDir := strings.HasSuffix(c.DestPath, "/") || path.Base(c.DestPath) == "."
+	c.DestPath, err = s.absolute(ctx, c.DestPath)
+	if err != nil {
+		return err
+	}
+	if c.chown == dockerfile.CurrentUser {
+		c.chown = s.User
+	}
+
+	return withMatches(ctx, sources, nil, func(ctx context.Context, matches []match) error {
+		return s.copyMatches(ctx, c, matches, destIsDir)
+	})
+}
+
+func (s *stage) copyMatches(ctx context.Context, c copyInstruction, matches []match, destIsDir bool) error {
+	digest, err := fingerprint(ctx, matches)
+	if err != nil {
+		return err
+	}
+	inputs := []any{"copy", digest, c.DestPath, destIsDir, c.chown, c.chmod, c.exclude}
+
+	return s.runStep(ctx, inputs, func(box *Sandbox) error {
+		return s.withView(ctx, func(ctx context.Context, dest *view) error {
+			plan, err := newCopyPlan(dest, c)
+			if err != nil {
+				return err
+			}
+			if err := plan.addMatches(matches, c.DestPath, destIsDir); err != nil {
+				return err
+			}
+			return plan.write(ctx, box)
 		})
 	})
 }
 
-// gather lends fn all that some origins match.
-func gather(ctx context.Context, origins []origin, items []item, fn func(context.Context, []item) error) error {
-	if len(origins) == 0 {
-		return fn(ctx, items)
+// withMatches calls fn with the earlier matches and all that the sources match. A match is readable only while its view
+// is open, so withMatches recurses to keep the view of every source's stage open at once.
+func withMatches(
+	ctx context.Context, sources []source, matches []match, fn func(context.Context, []match) error,
+) error {
+	if len(sources) == 0 {
+		return fn(ctx, matches)
 	}
-	return origins[0].in.look(ctx, func(ctx context.Context, v *view) error {
-		rest := origins
-		for ; len(rest) > 0 && rest[0].in == origins[0].in; rest = rest[1:] {
-			names, err := v.match(rest[0].pattern)
-			for _, name := range names {
-				if f, _ := v.Find(name, true); f != nil {
-					items = append(items, item{from: v, file: f, name: path.Base(name), owned: rest[0].owned})
-				}
-			}
+	from := sources[0].stage
+	return from.withView(ctx, func(ctx context.Context, v *view) error {
+		for len(sources) > 0 && sources[0].stage == from {
+			found, err := sources[0].matchesIn(v)
 			if err != nil {
 				return err
 			}
+			matches = append(matches, found...)
+			sources = sources[1:]
 		}
-		return gather(ctx, rest, items, fn)
+		return withMatches(ctx, sources, matches, fn)
 	})
 }
 
-// match lists the names that a pattern stands for. One with a wildcard may match nothing.
-func (v *view) match(pattern string) (names []string, err error) {
-	if f, _ := v.Find(pattern, true); f != nil {
-		return []string{pattern}, nil
-	} else if !strings.ContainsAny(pattern, "*?[") {
-		return nil, errdefs.New(errdefs.Invalid, "%.200q is not among the files to copy from", pattern).WithHint("check the path, and that .dockerignore does not leave it out")
-	}
-	names = []string{"/"}
-	for step := range strings.SplitSeq(strings.TrimPrefix(path.Join("/", pattern), "/"), "/") {
-		var next []string
-		for _, name := range names {
-			dir, _ := v.Find(name, true)
-			files, err := v.List(dir)
-			if err != nil {
-				return nil, err
+// fingerprint hashes the matched files for a cache key. It leaves out their times, so that a fresh checkout of the same
+// files still hits the cache.
+func fingerprint(ctx context.Context, matches []match) (string, error) {
+	hash := sha256.New()
+	for _, m := range matches {
+		add := func(file *snapshot.File) error {
+			relativePath := file.Path[len(m.file.Path):]
+			fmt.Fprintf(hash, "%q %q %o %d %q\n", m.name, relativePath, file.Mode, file.Size, file.Target)
+			if m.keepOwners {
+				fmt.Fprintln(hash, file.UID, file.GID)
 			}
-			for _, f := range files {
-				if ok, _ := path.Match(step, path.Base(f.Path)); ok {
-					next = append(next, path.Join(name, path.Base(f.Path)))
-				}
-			}
-		}
-		names = next
-	}
-	return names, nil
-}
-
-// fingerprint leaves out times, so that a fresh checkout of the same files finds its step.
-func fingerprint(ctx context.Context, items []item) (string, error) {
-	sum := sha256.New()
-	for _, it := range items {
-		add := func(f *snapshot.File) error {
-			fmt.Fprintf(sum, "%q %q %o %d %q\n", it.name, f.Path[len(it.file.Path):], f.Mode, f.Size, f.Target)
-			if it.owned {
-				fmt.Fprintln(sum, f.UID, f.GID)
-			}
-			if !f.Is(syscall.S_IFREG) {
+			if !file.Is(syscall.S_IFREG) {
 				return nil
 			}
-			return it.from.Copy(ctx, sum, f, 0, f.Size)
+			return m.view.Copy(ctx, hash, file, 0, file.Size)
 		}
-		if err := add(it.file); err != nil {
-			return "", err
-		} else if err := it.from.Walk(ctx, it.file, 0, add); err != nil {
+		if err := add(m.file); err != nil {
 			return "", err
 		}
-	}
-	return fmt.Sprintf("%x", sum.Sum(nil)), nil
-}
-
-func newPlacing(v *view, c copying) (p *placing, err error) {
-	p = &placing{into: v, placed: map[string]placed{}, chown: c.Chown != ""}
-	if p.exclude, err = patternmatcher.New(c.Exclude); err != nil {
-		return nil, err
-	}
-	if c.Chmod != "" {
-		mode, err := strconv.ParseUint(c.Chmod, 8, 12)
-		if err != nil {
-			return nil, errdefs.New(errdefs.Invalid, "--chmod=%.20s is not supported", c.Chmod).WithHint("give the mode in octal, as in 755")
+		if err := m.view.Walk(ctx, m.file, 0, add); err != nil {
+			return "", err
 		}
-		p.mode = new(uint32(mode))
 	}
-	if p.chown {
-		var user snapshot.Account
-		user, p.gid, err = v.owner(c.Chown)
-		p.uid = user.ID
-	}
-	return p, err
-}
-
-// owner reads USER[:GROUP].
-func (v *view) owner(spec string) (user snapshot.Account, gid uint32, err error) {
-	name, groupName, _ := strings.Cut(spec, ":")
-	user, known := v.users.Find(name)
-	group, groupKnown := v.groups.Find(groupName)
-	if !known || !groupKnown {
-		return user, 0, errdefs.New(errdefs.Invalid, "the image has no user or group %.80q", spec).WithHint("add it in an earlier step, or give numbers")
-	} else if groupName == "" {
-		return user, user.Group, nil
-	}
-	return user, group.ID, nil
-}
-
-// mkdir makes a folder for a user, unless there is one.
-func (s *stage) mkdir(ctx context.Context, dir, user string) error {
-	return s.look(ctx, func(ctx context.Context, v *view) error {
-		if f, _ := v.Find(dir, true); f.Is(syscall.S_IFDIR) {
-			return nil
-		}
-		p, err := newPlacing(v, copying{Chown: user})
-		if err == nil {
-			_, err = p.folder(dir)
-		}
-		if err != nil {
-			return err
-		}
-		return s.change(ctx, []any{"mkdir", dir, user}, func(m *Machine) error { return p.write(ctx, m) })
-	})
+	return fmt.Sprintf("%x", hash.Sum(nil)), nil
 }

@@ -1,7 +1,6 @@
 package builder
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -10,67 +9,55 @@ import (
 	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
-	"github.com/moby/buildkit/frontend/dockerfile/parser"
 
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
-	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
+// defaultPath is the PATH of a stage that sets none, as in Docker.
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// variables are the stage's arguments, with its environment over them.
-func (s *stage) variables() dockerfile.Variables {
-	all := dockerfile.Variables{"PATH": defaultPath}
-	maps.Copy(all, s.args)
-	maps.Copy(all, s.Env)
-	return all
-}
-
-func (s *stage) expand(command instructions.Command) (err error) {
-	d := s.build.job.Dockerfile
-	if c, ok := command.(instructions.SupportsSingleWordExpansion); ok {
-		err = c.Expand(d.Expander(s.variables(), false))
-	}
-	if c, ok := command.(instructions.SupportsSingleWordExpansionRaw); ok && err == nil {
-		err = c.ExpandRaw(d.Expander(s.variables(), true))
-	}
-	return err
-}
-
+// execute announces and runs one instruction.
 func (s *stage) execute(ctx context.Context, command instructions.Command) error {
-	job := s.build.job
 	text := fmt.Sprint(command)
 	if c, ok := command.(*instructions.ArgCommand); ok {
+		// Declare does its own expansion, one argument at a time.
 		s.build.announce(text)
-		return job.Dockerfile.Declare(c, job.Args, s.args, s.variables())
-	} else if err := s.expand(command); err != nil {
+		return s.build.job.Dockerfile.Declare(c, s.build.job.Args, s.args, s.variables())
+	}
+	if err := s.expand(command); err != nil {
 		return err
 	}
+
+	// A copy announces itself, because it may first have to build another stage.
 	switch c := command.(type) {
 	case *instructions.CopyCommand:
-		return s.copy(ctx, text, c.From, copying{SourcesAndDest: c.SourcesAndDest, Chown: c.Chown, Chmod: c.Chmod, Exclude: c.ExcludePatterns})
+		return s.copy(ctx, text, newCopy(c))
 	case *instructions.AddCommand:
-		return s.copy(ctx, text, "", copying{SourcesAndDest: c.SourcesAndDest, Chown: c.Chown, Chmod: c.Chmod, Exclude: c.ExcludePatterns, Add: true, Checksum: c.Checksum, Unpack: c.Unpack})
+		return s.copy(ctx, text, newAdd(c))
 	}
+
 	s.build.announce(text)
 	switch c := command.(type) {
 	case *instructions.RunCommand:
 		return s.run(ctx, c)
 	case *instructions.WorkdirCommand:
-		dir, err := s.absolute(ctx, c.Path)
-		s.Cwd = dir
-		if err != nil {
-			return err
-		}
-		return s.mkdir(ctx, dir, s.User)
+		return s.workdir(ctx, c.Path)
+	default:
+		return s.configure(command)
+	}
+}
+
+// configure runs an instruction that changes only the manifest.
+func (s *stage) configure(command instructions.Command) error {
+	switch c := command.(type) {
 	case *instructions.EnvCommand:
 		for _, pair := range c.Env {
-			s.Env[pair.Key] = pair.Value
 			if c.Unset {
 				delete(s.Env, pair.Key)
+			} else {
+				s.Env[pair.Key] = pair.Value
 			}
 		}
 		return sandbox.ValidateEnv(s.Env)
@@ -80,38 +67,89 @@ func (s *stage) execute(ctx context.Context, command instructions.Command) error
 		s.Shell = c.Shell
 	case *instructions.CmdCommand:
 		s.Cmd = s.argv(c.ShellDependantCmdLine)
-		s.ownCmd = true
+		s.hasOwnCmd = true
 	case *instructions.EntrypointCommand:
 		s.Entrypoint = s.argv(c.ShellDependantCmdLine)
-		if !s.ownCmd {
+		if !s.hasOwnCmd {
 			s.Cmd = nil
 		}
 	case *instructions.HealthCheckCommand:
 		s.Health = c.Health.Test
-	case *instructions.LabelCommand, *instructions.MaintainerCommand, *instructions.ExposeCommand, *instructions.VolumeCommand, *instructions.StopSignalCommand:
-		fmt.Fprintln(job.Log, "It describes the image, and changes nothing in a sandbox")
+	case *instructions.LabelCommand, *instructions.MaintainerCommand, *instructions.ExposeCommand,
+		*instructions.VolumeCommand, *instructions.StopSignalCommand:
+		fmt.Fprintln(s.build.job.Log, "Skipped: this instruction has no effect in a sandbox")
 	default:
-		return errdefs.New(errdefs.Invalid, "this instruction is not supported").WithHint("leave it out")
+		return errdefs.New(errdefs.Invalid, "this instruction is not supported").WithHint("remove it")
 	}
 	return nil
 }
 
-// absolute starts a path from the working folder, which is the user's home until there is one.
-func (s *stage) absolute(ctx context.Context, name string) (string, error) {
-	dir := s.Cwd
-	if path.IsAbs(name) {
-		return path.Clean(name), nil
-	} else if dir != "" {
-		return path.Join(dir, name), nil
-	}
-	err := s.look(ctx, func(_ context.Context, v *view) error {
-		user, _, err := v.owner(s.User)
-		dir = user.Home
+// workdir sets the working directory, and creates it for the current user if it is missing.
+func (s *stage) workdir(ctx context.Context, name string) error {
+	dir, err := s.absolute(ctx, name)
+	if err != nil {
 		return err
+	}
+	s.Cwd = dir
+
+	return s.withView(ctx, func(ctx context.Context, v *view) error {
+		if v.isDir(dir) {
+			return nil
+		}
+		plan, err := newCopyPlan(v, copyInstruction{chown: s.User})
+		if err != nil {
+			return err
+		}
+		if _, err := plan.mkdirAll(dir); err != nil {
+			return err
+		}
+		return s.runStep(ctx, []any{"mkdir", dir, s.User}, func(box *Sandbox) error { return plan.write(ctx, box) })
 	})
-	return path.Join(dir, name), err
 }
 
+// variables returns what the stage's instructions are expanded with. ENV takes precedence over ARG.
+func (s *stage) variables() dockerfile.Variables {
+	variables := dockerfile.Variables{"PATH": defaultPath}
+	maps.Copy(variables, s.args)
+	maps.Copy(variables, s.Env)
+	return variables
+}
+
+// expand replaces the variables in an instruction, in place.
+//
+//nolint:wrapcheck // The errors are the expander's, and the caller adds the instruction and its line.
+func (s *stage) expand(command instructions.Command) error {
+	file := s.build.job.Dockerfile
+	if c, ok := command.(instructions.SupportsSingleWordExpansion); ok {
+		if err := c.Expand(file.Expander(s.variables())); err != nil {
+			return err
+		}
+	}
+	if c, ok := command.(instructions.SupportsSingleWordExpansionRaw); ok {
+		return c.ExpandRaw(file.RawExpander(s.variables()))
+	}
+	return nil
+}
+
+// absolute resolves a path against the working directory. Until a stage sets one, that is the user's home directory.
+func (s *stage) absolute(ctx context.Context, name string) (string, error) {
+	if path.IsAbs(name) {
+		return path.Clean(name), nil
+	}
+	if s.Cwd != "" {
+		return path.Join(s.Cwd, name), nil
+	}
+
+	var home string
+	err := s.withView(ctx, func(_ context.Context, v *view) error {
+		user, _, err := v.resolveOwner(s.User)
+		home = user.Home
+		return err
+	})
+	return path.Join(home, name), err
+}
+
+// argv returns the arguments of a command in either exec form or shell form.
 func (s *stage) argv(line instructions.ShellDependantCmdLine) []string {
 	if !line.PrependShell {
 		return line.CmdLine
@@ -121,61 +159,4 @@ func (s *stage) argv(line instructions.ShellDependantCmdLine) []string {
 		shell = []string{"/bin/sh", "-c"}
 	}
 	return append(slices.Clone(shell), strings.Join(line.CmdLine, " "))
-}
-
-// request makes the command of a RUN. A lone here-document is the script, and others are left to the shell.
-func (s *stage) request(line instructions.ShellDependantCmdLine) *guestpb.StartRequest {
-	req := &guestpb.StartRequest{User: s.User, Cwd: s.Cwd, Env: s.variables()}
-	if len(line.Files) == 1 && parser.MustParseHeredoc(line.CmdLine[0]) != nil {
-		script := line.Files[0].Data
-		if line.Files[0].Chomp {
-			script = parser.ChompHeredocContent(script)
-		}
-		line.CmdLine = []string{script}
-		if strings.HasPrefix(script, "#!") {
-			req.Script = script
-			return req
-		}
-	} else if len(line.Files) > 0 {
-		script := line.CmdLine[0]
-		for _, file := range line.Files {
-			script += "\n" + file.Data + file.Name
-		}
-		line.CmdLine = []string{script}
-	}
-	req.Argv = s.argv(line)
-	return req
-}
-
-func (s *stage) run(ctx context.Context, c *instructions.RunCommand) error {
-	if err := dockerfile.CheckMounts(c); err != nil {
-		return err
-	}
-	mounts, err := s.mounts(ctx, c)
-	if err != nil {
-		return err
-	}
-	job := s.build.job
-	req := s.request(c.ShellDependantCmdLine)
-	if len(req.GetArgv()) == 0 && req.GetScript() == "" {
-		return errdefs.New(errdefs.Invalid, "the command is empty").WithHint("give one")
-	}
-	offline := instructions.GetNetwork(c) == instructions.NetworkNone
-	inputs := []any{"run", req.GetArgv(), req.GetScript(), req.GetUser(), req.GetCwd(), req.GetEnv(), offline}
-	for _, mount := range mounts {
-		inputs = append(inputs, mount)
-	}
-	return s.change(ctx, inputs, func(m *Machine) error {
-		egress, env, err := job.Network(ctx, offline)
-		if err == nil {
-			_, err = m.client.Reconfigure(ctx, &runnerpb.ReconfigureRequest{Owner: m.owner, Egress: egress})
-		}
-		for name, value := range env {
-			req.Env[name] = cmp.Or(req.GetEnv()[name], value)
-		}
-		if err != nil {
-			return err
-		}
-		return m.withMounts(ctx, mounts, s.User, func() error { return m.Run(ctx, req, job.Log, job.Log) })
-	})
 }

@@ -13,33 +13,40 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-// mount is a cache or tmpfs mount of one RUN. Its fields are among the inputs by which that step is cached.
+// mount is a cache or tmpfs mount of one RUN. Its JSON is part of the step's cache key, so its fields must keep their
+// names and order.
 type mount struct {
 	Path string
-	// Cache is the ID that steps share a cache by, or empty for a tmpfs.
+	// Cache is the ID by which steps share a cache. It is empty for a tmpfs.
 	Cache          string
 	ReadOnly       bool
 	Size           int64
 	Mode, UID, GID *uint32
 }
 
-// mounts returns those of a RUN, each after any that it lies within.
-func (s *stage) mounts(ctx context.Context, c *instructions.RunCommand) ([]mount, error) {
+// mountsOf returns the mounts of a RUN, with each mount before the mounts inside it.
+func (s *stage) mountsOf(ctx context.Context, c *instructions.RunCommand) ([]mount, error) {
 	var mounts []mount
-	for _, given := range instructions.GetMounts(c) {
-		dir, err := s.absolute(ctx, given.Target)
+	for _, parsed := range instructions.GetMounts(c) {
+		dir, err := s.absolute(ctx, parsed.Target)
 		if err != nil {
 			return nil, err
 		}
-		if given.Target == "" || dir == "/" {
-			return nil, errdefs.New(errdefs.Invalid, "a mount's target is missing, or is /").WithHint("give target=FOLDER")
+		if parsed.Target == "" || dir == "/" {
+			return nil, errdefs.New(errdefs.Invalid, "a mount's target is missing, or is /").
+				WithHint("give target=DIRECTORY")
 		}
+
 		m := mount{
-			Path: dir, ReadOnly: given.ReadOnly, Size: given.SizeLimit,
-			Mode: narrow(given.Mode), UID: narrow(given.UID), GID: narrow(given.GID),
+			Path:     dir,
+			ReadOnly: parsed.ReadOnly,
+			Size:     parsed.SizeLimit,
+			Mode:     toUint32(parsed.Mode),
+			UID:      toUint32(parsed.UID),
+			GID:      toUint32(parsed.GID),
 		}
-		if given.Type == instructions.MountTypeCache {
-			m.Cache = cmp.Or(given.CacheID, dir)
+		if parsed.Type == instructions.MountTypeCache {
+			m.Cache = cmp.Or(parsed.CacheID, dir)
 		}
 		mounts = append(mounts, m)
 	}
@@ -47,28 +54,34 @@ func (s *stage) mounts(ctx context.Context, c *instructions.RunCommand) ([]mount
 	return mounts, nil
 }
 
-func narrow(value *uint64) *uint32 {
+func toUint32(value *uint64) *uint32 {
 	if value == nil {
 		return nil
 	}
 	return new(uint32(*value))
 }
 
-// withMounts calls run while the mounts exist. After a failure they stay, since the machine is then discarded.
-func (m *Machine) withMounts(ctx context.Context, mounts []mount, user string, run func() error) error {
-	for _, mount := range mounts {
-		_, err := m.guest.Files.Attach(ctx, &guestpb.AttachRequest{
-			Target: &guestpb.Target{Path: []byte(mount.Path), User: user, Privileged: true},
-			Cache:  mount.Cache, ReadOnly: mount.ReadOnly, Size: mount.Size,
-			Mode: mount.Mode, Uid: mount.UID, Gid: mount.GID,
+func (box *Sandbox) attachMounts(ctx context.Context, mounts []mount, user string) error {
+	for _, m := range mounts {
+		_, err := box.guest.Files.Attach(ctx, &guestpb.AttachRequest{
+			Target:   &guestpb.Target{Path: []byte(m.Path), User: user, Privileged: true},
+			Cache:    m.Cache,
+			ReadOnly: m.ReadOnly,
+			Size:     m.Size,
+			Mode:     m.Mode,
+			Uid:      m.UID,
+			Gid:      m.GID,
 		})
 		if err != nil {
-			return fmt.Errorf("mount %s: %w", mount.Path, err)
+			return fmt.Errorf("mount %s: %w", m.Path, err)
 		}
 	}
-	if err := run(); err != nil || len(mounts) == 0 {
-		return err
+	return nil
+}
+
+func (box *Sandbox) detachMounts(ctx context.Context) error {
+	if _, err := box.guest.Files.Detach(ctx, &emptypb.Empty{}); err != nil {
+		return fmt.Errorf("remove the step's mounts: %w", err)
 	}
-	_, err := m.guest.Files.Detach(ctx, &emptypb.Empty{})
-	return err
+	return nil
 }

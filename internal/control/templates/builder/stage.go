@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"time"
 
@@ -21,155 +20,188 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
 	"github.com/paddock-run/paddock/internal/sys/relay"
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
-// Timeout bounds a build, and cached is how long a step is kept after its last use.
-const Timeout, cached = 2 * time.Hour, 7 * 24 * time.Hour
+// cacheDuration is how long a step stays cached after its last use.
+const cacheDuration = 7 * 24 * time.Hour
 
-// stage is the state of one, after some of its instructions.
+// stage is the state of a Dockerfile's stage after the instructions that have run so far.
 type stage struct {
 	image.Manifest
 
 	build *build
 	index int
 	args  dockerfile.Variables
-	// layer has what the steps have made of the image. key is its ID, so that no step outlives a new run of the one before.
+	// layer has the changes that the steps have made to the image. It is nil before the first change.
 	layer *sandbox.Snapshot
-	key   string
-	// ownCmd says that CMD was given in this stage.
-	ownCmd bool
+	// cacheKey stands for all the steps so far. After a change it is the layer's ID and not a hash of the inputs, so
+	// running a step again invalidates every later step.
+	cacheKey string
+	// hasOwnCmd says that this stage has a CMD instruction, which an ENTRYPOINT then does not reset.
+	hasOwnCmd bool
 
-	// machine is nil until a step has to run.
-	machine *Machine
-	unwatch func()
+	// box is nil until a step misses the cache.
+	box            *Sandbox
+	stopCollecting func()
 }
 
 func (b *build) newStage(base *image.Manifest) *stage {
-	s := &stage{Manifest: *base, build: b, args: dockerfile.Variables{}, key: b.job.Team + base.Image}
-	s.Env = map[string]string{}
+	s := &stage{Manifest: *base, build: b, args: dockerfile.Variables{}, cacheKey: b.job.Team + base.Image}
 	s.Registries = nil
+	s.Env = map[string]string{}
 	maps.Copy(s.Env, base.Env)
 	return s
 }
 
-type view struct {
-	*snapshot.View
-
-	users, groups snapshot.Accounts
+// withView calls fn with the stage's current files.
+func (s *stage) withView(ctx context.Context, fn viewFunc) error {
+	return s.build.withView(ctx, s.Image, s.layer, fn)
 }
 
-// look lends fn the stage's files as they are now.
-func (s *stage) look(ctx context.Context, fn func(context.Context, *view) error) error {
-	return s.build.Snapshots.Host.ReadImage(s.Image, func(image fs.FS) error {
-		see := func(ctx context.Context, stored []*snapshot.Stored) (err error) {
-			v := &view{}
-			if v.View, err = stored[0].View(ctx, image); err != nil {
-				return err
-			}
-			v.Revert(guestapi.BuildCacheDir)
-			v.users, v.groups = v.Accounts(ctx)
-			return fn(ctx, v)
-		}
-		if s.layer == nil {
-			return see(ctx, make([]*snapshot.Stored, 1))
-		}
-		return s.build.Snapshots.Read(ctx, []*sandbox.Snapshot{s.layer}, see)
-	})
-}
+// runStep advances the stage by one step that changes files. It takes the step from the cache, or else calls apply and
+// captures the result.
+//
+// inputs must have everything that the step depends on, apart from the earlier steps. Its JSON is hashed into the cache
+// key, so a change to that JSON invalidates every cached step.
+func (s *stage) runStep(ctx context.Context, inputs []any, apply func(*Sandbox) error) error {
+	encoded, err := json.Marshal(inputs)
+	if err != nil {
+		return fmt.Errorf("encode the step's inputs: %w", err)
+	}
+	stepKey := fmt.Sprintf("step %x", sha256.Sum256(append([]byte(s.cacheKey), encoded...)))
 
-// change takes a step from the cache, or else has do make it. inputs are all that it depends on beside the steps before.
-func (s *stage) change(ctx context.Context, inputs any, do func(*Machine) error) error {
-	b := s.build
-	job := s.build.job
-	described, err := json.Marshal(inputs)
+	layer, err := s.findCached(ctx, stepKey)
+	if errors.Is(err, database.ErrNotFound) {
+		return s.runUncached(ctx, stepKey, apply)
+	}
 	if err != nil {
 		return err
 	}
-	key := fmt.Sprintf("step %x", sha256.Sum256(append([]byte(s.key), described...)))
-	holds := func(id string) database.ChangeSet {
-		w := database.ChangeSet{Pins: []database.Pin{{Owner: job.ID, Snapshot: id, Until: time.Now().Add(Timeout)}}}
-		if !job.Shared {
-			w.Unpin = []string{key}
-			w.Pins = append(w.Pins, database.Pin{Owner: key, Snapshot: id, Until: time.Now().Add(cached)})
-		}
-		return w
-	}
-	if !job.Fresh && !job.Shared {
-		snap, err := b.Store.PinnedSnapshot(ctx, key)
-		if err == nil {
-			err = b.Store.Commit(ctx, holds(snap.ID))
-		}
-		if err == nil {
-			fmt.Fprintln(job.Log, "Cached")
-			s.stop(ctx)
-			s.layer = snap
-			s.key = snap.ID
-			return nil
-		} else if !errors.Is(err, database.ErrNotFound) {
-			return err
-		}
-	}
-	if err := s.start(ctx); err != nil {
-		return err
-	} else if err := do(s.machine); err != nil {
-		return err
-	}
-	snap := &sandbox.Snapshot{ID: ids.New(ids.Snapshot), Team: job.Team, Lineage: ids.Derive(ids.Build, job.Team+s.Image), Reason: sandbox.ForStep}
-	if s.layer != nil {
-		snap.Parent = s.layer.ID
-	}
-	if err = s.capture(ctx, snap, snap.Parent, holds(snap.ID)); errors.Is(err, snapshot.ErrUnusableBase) {
-		err = s.capture(ctx, snap, "", holds(snap.ID))
-	}
-	s.layer = snap
-	s.key = snap.ID
-	return err
+	fmt.Fprintln(s.build.job.Log, "Cached")
+	s.stopSandbox(ctx) // Its files lack this step.
+	s.setLayer(layer)
+	return nil
 }
 
-func (s *stage) capture(ctx context.Context, snap *sandbox.Snapshot, base string, w database.ChangeSet) error {
-	capture, err := s.build.Snapshots.NewCapture(ctx, snap.ID)
+// findCached returns and pins a cached step. It fails with database.ErrNotFound if the step has to run.
+func (s *stage) findCached(ctx context.Context, stepKey string) (*sandbox.Snapshot, error) {
+	if s.build.job.NoCache || s.build.job.Shared {
+		return nil, database.ErrNotFound
+	}
+	layer, err := s.build.DB.PinnedSnapshot(ctx, stepKey)
+	if err != nil {
+		return nil, err
+	}
+	return layer, s.build.DB.Commit(ctx, s.pins(stepKey, layer.ID))
+}
+
+func (s *stage) runUncached(ctx context.Context, stepKey string, apply func(*Sandbox) error) error {
+	if err := s.startSandbox(ctx); err != nil {
+		return err
+	}
+	if err := apply(s.box); err != nil {
+		return err
+	}
+
+	team := s.build.job.Team
+	layer := &sandbox.Snapshot{
+		ID:      ids.New(ids.Snapshot),
+		Team:    team,
+		Lineage: ids.Derive(ids.Build, team+s.Image),
+		Reason:  sandbox.ForStep,
+	}
+	if s.layer != nil {
+		layer.Parent = s.layer.ID
+	}
+	err := s.capture(ctx, layer, layer.Parent, stepKey)
+	if errors.Is(err, snapshot.ErrUnusableBase) {
+		err = s.capture(ctx, layer, "", stepKey)
+	}
+	if err != nil {
+		return err
+	}
+	s.setLayer(layer)
+	return nil
+}
+
+func (s *stage) setLayer(layer *sandbox.Snapshot) {
+	s.layer = layer
+	s.cacheKey = layer.ID
+}
+
+// pins returns the write that keeps a step's snapshot for the rest of the build, and files it in the cache. The cache
+// is nothing but pins whose owners are step keys.
+func (s *stage) pins(stepKey, snapshotID string) database.ChangeSet {
+	job := s.build.job
+	changes := database.ChangeSet{
+		Pins: []database.Pin{{Owner: job.ID, Snapshot: snapshotID, Until: time.Now().Add(Timeout)}},
+	}
+	if !job.Shared {
+		cacheEntry := database.Pin{Owner: stepKey, Snapshot: snapshotID, Until: time.Now().Add(cacheDuration)}
+		changes.Unpin = []string{stepKey}
+		changes.Pins = append(changes.Pins, cacheEntry)
+	}
+	return changes
+}
+
+// capture stores the sandbox's files as layer. The guest sends only what has changed since the snapshot baseID, or
+// everything if baseID is empty.
+func (s *stage) capture(ctx context.Context, layer *sandbox.Snapshot, baseID, stepKey string) error {
+	capture, err := s.build.Snapshots.NewCapture(ctx, layer.ID)
 	if err != nil {
 		return err
 	}
 	defer capture.Close()
-	if _, err := s.build.Fleet.Capture(ctx, s.machine.id, s.machine.shape, &runnerpb.CaptureRequest{Owner: s.machine.owner, Id: snap.ID, Base: base}); err != nil {
+
+	req := &runnerpb.CaptureRequest{Owner: s.box.owner, Id: layer.ID, Base: baseID}
+	if _, err := s.build.Fleet.Capture(ctx, s.box.runnerID, s.box.resources, req); err != nil {
 		return err
 	}
-	return s.build.Snapshots.StoreTree(ctx, snap, w, nil)
+	return s.build.Snapshots.StoreTree(ctx, layer, s.pins(stepKey, layer.ID), nil)
 }
 
-// start gives the stage a sandbox that has its files, and no network yet.
-func (s *stage) start(ctx context.Context) (err error) {
-	if s.machine != nil {
+// startSandbox makes sure that the stage has a sandbox with its current files. The sandbox starts without a network.
+func (s *stage) startSandbox(ctx context.Context) error {
+	if s.box != nil {
 		return nil
 	}
-	b := s.build
 	job := s.build.job
-	spec := launcher.Spec{Isolation: job.Isolation, Resources: Shape, Image: s.Image}
-	spec.Resources.Memory = cmp.Or(job.Memory, Shape.Memory)
-	spec.Resources.Disk = max(Shape.Disk, b.MaxSize)
-	if s.machine, err = Boot(ctx, b.Fleet, spec, job.ID, b.Fleet.Trust, nil); err != nil {
+	spec := launcher.Spec{Isolation: job.Isolation, Resources: StepResources, Image: s.Image}
+	spec.Resources.Memory = cmp.Or(job.Memory, StepResources.Memory)
+	spec.Resources.Disk = max(StepResources.Disk, s.build.MaxSize)
+	box, err := Boot(ctx, s.build.Fleet, spec, BootOptions{Name: job.ID, RootCertificate: s.build.Fleet.Trust})
+	if err != nil {
 		return err
 	}
-	watching, unwatch := context.WithCancel(context.WithoutCancel(ctx))
-	s.unwatch = unwatch
+	s.box = box
+
+	collecting, stopCollecting := context.WithCancel(context.WithoutCancel(ctx))
+	s.stopCollecting = stopCollecting
 	if !job.Shared {
-		go b.Log.Collector(s.machine.client, sandbox.Sandbox{ID: job.ID, Team: job.Team, Epoch: 1, Runner: s.machine.id})(watching)
+		record := sandbox.Sandbox{ID: job.ID, Team: job.Team, Epoch: 1, Runner: box.runnerID}
+		collectEvents := s.build.Log.Collector(box.client, record)
+		go collectEvents(collecting)
 	}
+
 	if s.layer == nil {
 		return nil
 	}
-	return b.Snapshots.Read(ctx, []*sandbox.Snapshot{s.layer}, func(ctx context.Context, stored []*snapshot.Stored) error {
-		return relay.Pipe(func(w io.Writer) error { return stored[0].Replay(ctx, w) }, func(r io.Reader) error { return s.machine.guest.WriteLayer(ctx, r) })
-	})
+	restore := func(ctx context.Context, stored []*snapshot.Stored) error {
+		return relay.Pipe(
+			func(w io.Writer) error { return stored[0].Replay(ctx, w) },
+			func(r io.Reader) error { return box.guest.WriteLayer(ctx, r) },
+		)
+	}
+	return s.build.Snapshots.Read(ctx, []*sandbox.Snapshot{s.layer}, restore)
 }
 
-func (s *stage) stop(ctx context.Context) {
-	if s.machine != nil {
-		s.build.Log.CatchUp(context.WithoutCancel(ctx), s.build.job.Team, s.build.job.ID)
-		s.unwatch()
-		s.machine.Close()
-		s.machine = nil
+// stopSandbox collects the last audit events of the stage's sandbox, if it has one, and removes that sandbox.
+func (s *stage) stopSandbox(ctx context.Context) {
+	if s.box == nil {
+		return
 	}
+	s.build.Log.CatchUp(context.WithoutCancel(ctx), s.build.job.Team, s.build.job.ID)
+	s.stopCollecting()
+	s.box.Close()
+	s.box = nil
 }

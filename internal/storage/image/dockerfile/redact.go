@@ -9,19 +9,20 @@ import (
 	"github.com/paddock-run/paddock/internal/sys/textfile"
 )
 
-// WithoutValues returns a Dockerfile for a log, in which ENV and ARG name their variables and leave out the values.
-// It returns "" for a Dockerfile that cannot be read.
+// WithoutValues returns a Dockerfile's text for the audit log. Its ENV and ARG instructions keep their variables' names
+// and lose the values, which may be secret. It returns "" for a Dockerfile that cannot be parsed.
 func WithoutValues(content string) string {
 	text, err := textfile.Decode([]byte(content))
 	if err != nil {
 		return ""
 	}
-	tree, err := parser.Parse(strings.NewReader(text))
+	parsed, err := parser.Parse(strings.NewReader(text))
 	if err != nil {
 		return ""
 	}
+
 	lines := strings.SplitAfter(text, "\n")
-	for _, node := range tree.AST.Children {
+	for _, node := range parsed.AST.Children {
 		keyword := strings.ToUpper(node.Value)
 		if keyword != "ENV" && keyword != "ARG" {
 			continue

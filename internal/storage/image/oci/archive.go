@@ -1,7 +1,6 @@
 package oci
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,105 +13,134 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/image/unpack"
 )
 
-const maxJSON = 4 << 20
+const (
+	maxDocumentSize = 4 << 20
+	// maxIndexDepth bounds a chain of indexes that refer to other indexes.
+	maxIndexDepth = 4
+	// dockerManifest is the file that marks the output of `docker save`.
+	dockerManifest = "manifest.json"
+)
 
-func errArchive(format string, args ...any) error {
-	return errdefs.New(errdefs.Invalid, "the file is not a whole image: %s", fmt.Sprintf(format, args...)).
-		WithHint("give an OCI layout, or what `docker save` or `paddock template export` writes")
+// archive is an unpacked image archive.
+type archive struct{ files *unpack.Tree }
+
+// imageFiles has the names of an image's parts in an archive.
+type imageFiles struct {
+	config string
+	layers []string
 }
 
-type archive struct{ *unpack.Tree }
-
-// Open reads the first image for this platform out of an OCI layout, or out of what `docker save` writes.
+// Open reads the first image for this platform from an OCI layout, or the only image from the output of `docker save`.
+// The tree must stay open until the image has been unpacked.
 func Open(files *unpack.Tree) (*Image, error) {
 	a := archive{files}
-	image := &Image{}
-	locate := a.inLayout
-	if a.Open("manifest.json") != nil {
-		locate = a.inSaved
+	find := a.findInLayout
+	if files.Open(dockerManifest) != nil {
+		find = a.findInDockerArchive
 	}
-	config, layers, err := locate()
+	names, err := find()
 	if err != nil {
 		return nil, err
 	}
-	for _, layer := range layers {
-		image.layers = append(image.layers, func() (io.ReadCloser, error) {
-			content, err := a.verified(layer)
+
+	img := &Image{}
+	if err := a.decode(names.config, &img.config); err != nil {
+		return nil, err
+	}
+	if img.config == nil {
+		return nil, errBadArchive("its configuration is empty")
+	}
+	for _, layer := range names.layers {
+		img.layers = append(img.layers, func() (io.ReadCloser, error) {
+			content, err := a.openVerified(layer)
 			return io.NopCloser(content), err
 		})
 	}
-	if err = a.decode(config, &image.config); err == nil && image.config == nil {
-		err = errArchive("its configuration is empty")
-	}
-	return image, err
+	return img, nil
 }
 
-var digestInName = regexp.MustCompile(`(?:sha256[:/])([0-9a-f]{64})$`)
-
-// verified holds a file to the digest in its name, if there is one.
-func (a archive) verified(name string) (*io.SectionReader, error) {
-	content := a.Open(name)
-	if content == nil {
-		return nil, errArchive("it has no %.100s", name)
-	}
-	if match := digestInName.FindStringSubmatch(name); match != nil {
-		sum := sha256.New()
-		if _, err := io.Copy(sum, a.Open(name)); err != nil {
-			return nil, err
-		} else if fmt.Sprintf("%x", sum.Sum(nil)) != match[1] {
-			return nil, errArchive("%s does not match its digest", name)
-		}
-	}
-	return content, nil
-}
-
-func (a archive) decode(name string, into any) error {
-	content, err := a.verified(name)
-	if err != nil {
-		return err
-	} else if err := json.NewDecoder(io.LimitReader(content, maxJSON)).Decode(into); err != nil {
-		return errArchive("%.100s: %v", name, err)
-	}
-	return nil
-}
-
-func (a archive) inSaved() (config string, layers []string, err error) {
+func (a archive) findInDockerArchive() (imageFiles, error) {
 	var images []struct {
 		Config string
 		Layers []string
 	}
-	if err := a.decode("manifest.json", &images); err != nil {
-		return "", nil, err
-	} else if len(images) != 1 {
-		return "", nil, errArchive("it holds %d images, and not one", len(images))
+	if err := a.decode(dockerManifest, &images); err != nil {
+		return imageFiles{}, err
 	}
-	return images[0].Config, images[0].Layers, nil
+	if len(images) != 1 {
+		return imageFiles{}, errBadArchive("it holds %d images instead of one", len(images))
+	}
+	return imageFiles{config: images[0].Config, layers: images[0].Layers}, nil
 }
 
-func blob(digest v1.Hash) string { return "blobs/" + digest.Algorithm + "/" + digest.Hex }
-
-func (a archive) inLayout() (config string, layers []string, err error) {
-	const deepest = 4
+// findInLayout follows the indexes of an OCI layout down to the first manifest for this platform.
+func (a archive) findInLayout() (imageFiles, error) {
+	var found imageFiles
 	name := "index.json"
-	for range deepest {
+	for range maxIndexDepth {
+		// The document is either an index, which has manifests, or a manifest, which has a config and layers.
 		var document struct {
-			Manifests, Layers []v1.Descriptor
-			Config            *v1.Descriptor
+			Manifests []v1.Descriptor
+			Config    *v1.Descriptor
+			Layers    []v1.Descriptor
 		}
 		if err := a.decode(name, &document); err != nil {
-			return "", nil, err
+			return imageFiles{}, err
 		}
 		for _, layer := range document.Layers {
-			layers = append(layers, blob(layer.Digest))
+			found.layers = append(found.layers, blobPath(layer.Digest))
 		}
 		if document.Config != nil {
-			return blob(document.Config.Digest), layers, nil
+			found.config = blobPath(document.Config.Digest)
+			return found, nil
 		}
-		fitting := slices.DeleteFunc(document.Manifests, func(d v1.Descriptor) bool { return d.Platform != nil && !d.Platform.Satisfies(platform) })
-		if len(fitting) == 0 {
+
+		i := slices.IndexFunc(document.Manifests, runsHere)
+		if i < 0 {
 			break
 		}
-		name = blob(fitting[0].Digest)
+		name = blobPath(document.Manifests[i].Digest)
 	}
-	return "", nil, errArchive("it has none for %s", platform)
+	return imageFiles{}, errBadArchive("it has no image for %s", hostPlatform)
+}
+
+func runsHere(d v1.Descriptor) bool { return d.Platform == nil || d.Platform.Satisfies(hostPlatform) }
+
+func (a archive) decode(name string, into any) error {
+	content, err := a.openVerified(name)
+	if err != nil {
+		return err
+	}
+	if err := json.NewDecoder(io.LimitReader(content, maxDocumentSize)).Decode(into); err != nil {
+		return errBadArchive("%.100s: %v", name, err)
+	}
+	return nil
+}
+
+var digestInName = regexp.MustCompile(`(?:sha256[:/])([0-9a-f]{64})$`)
+
+// openVerified opens a file. If the file's name ends in a digest, the content must match that digest.
+func (a archive) openVerified(name string) (*io.SectionReader, error) {
+	content := a.files.Open(name)
+	if content == nil {
+		return nil, errBadArchive("it has no %.100s", name)
+	}
+	match := digestInName.FindStringSubmatch(name)
+	if match == nil {
+		return content, nil
+	}
+
+	digest, _, err := v1.SHA256(a.files.Open(name))
+	if err != nil {
+		return nil, fmt.Errorf("hash %s: %w", name, err)
+	}
+	if digest.Hex != match[1] {
+		return nil, errBadArchive("%s does not match its digest", name)
+	}
+	return content, nil
+}
+
+func errBadArchive(format string, args ...any) error {
+	return errdefs.New(errdefs.Invalid, "the file is not a complete image: %s", fmt.Sprintf(format, args...)).
+		WithHint("give an OCI layout, or the output of `docker save` or `paddock template export`")
 }

@@ -1,9 +1,11 @@
-// Package oci turns container images into templates, and back.
+// Package oci converts container images into templates, and templates into container images. It runs in the server,
+// except that the CLI uses it to find the user's registry logins.
 package oci
 
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -17,70 +19,106 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/image/unpack"
 )
 
-// manifestLabel has, in an image that Paddock has exported, the template's manifest.
+// manifestLabel is the label that carries the template's manifest in an image that Paddock has exported.
 const manifestLabel = "run.paddock.template"
 
-var platform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
+var hostPlatform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
 
-// Image is one whose layers have yet to be read.
+// Image is a container image whose configuration has been read, and whose layers have not.
 type Image struct {
-	// Digest is set for one from a registry.
+	// Digest is set only for an image from a registry.
 	Digest string
+
 	config *v1.ConfigFile
 	layers []func() (io.ReadCloser, error)
 }
 
-// Manifest describes the image as a template that has no files yet.
+// Manifest returns the manifest of a template that behaves like the image. Its Image field is empty.
 func (img *Image) Manifest() (*image.Manifest, error) {
-	c := img.config.Config
-	if p := img.config.Platform(); p != nil && (p.OS != platform.OS || p.Architecture != "" && p.Architecture != platform.Architecture) {
-		return nil, errdefs.New(errdefs.Invalid, "the image is for %.40s, and this server runs %s", p, platform).WithHint("build or pull it for that platform")
-	} else if len(c.OnBuild) > 0 {
-		return nil, errdefs.New(errdefs.Invalid, "the image has ONBUILD instructions, which are not supported").WithHint("use a variant without them")
+	if err := img.checkSupported(); err != nil {
+		return nil, err
 	}
-	m := &image.Manifest{
-		Version: image.FormatVersion, User: cmp.Or(c.User, "root"), Cwd: path.Join("/", c.WorkingDir), Env: map[string]string{},
-		Entrypoint: c.Entrypoint, Cmd: c.Cmd, Shell: c.Shell, Resources: image.DefaultResources,
+
+	config := img.config.Config
+	manifest := &image.Manifest{
+		Version:    image.FormatVersion,
+		User:       cmp.Or(config.User, "root"),
+		Cwd:        path.Join("/", config.WorkingDir),
+		Env:        map[string]string{},
+		Entrypoint: config.Entrypoint,
+		Cmd:        config.Cmd,
+		Shell:      config.Shell,
+		Resources:  image.DefaultResources,
 	}
-	if c.Healthcheck != nil {
-		m.Health = c.Healthcheck.Test
+	if config.Healthcheck != nil {
+		manifest.Health = config.Healthcheck.Test
 	}
-	for _, entry := range c.Env {
+	for _, entry := range config.Env {
 		if name, value, ok := strings.Cut(entry, "="); ok && name != "" {
-			m.Env[name] = value
+			manifest.Env[name] = value
 		}
 	}
-	if c.Labels[manifestLabel] == "" {
-		return m, nil
+
+	if config.Labels[manifestLabel] != "" {
+		if err := restoreExported(manifest, config); err != nil {
+			return nil, err
+		}
 	}
-	var own image.Manifest
-	if err := json.Unmarshal([]byte(c.Labels[manifestLabel]), &own); err != nil || own.Version != image.FormatVersion {
-		return nil, errdefs.New(errdefs.Invalid, "the image's template is damaged, or its format is not version %d", image.FormatVersion).WithHint("export it again, or run the release that did")
-	}
-	// The rest is the image's, which another tool may have built on since.
-	m.Name = own.Name
-	m.Description = own.Description
-	m.Start = own.Start
-	m.Ready = own.Ready
-	m.Warm = own.Warm
-	m.Resources = own.Resources
-	if c.WorkingDir == "" {
-		m.Cwd = ""
-	}
-	return m, nil
+	return manifest, nil
 }
 
-// Unpack lays the image's layers into a tree.
-func (image *Image) Unpack(tree *unpack.Tree, log io.Writer) error {
-	for i, open := range image.layers {
-		fmt.Fprintf(log, "Unpacking layer %d of %d\n", i+1, len(image.layers))
+func (img *Image) checkSupported() error {
+	if platform := img.config.Platform(); platform != nil {
+		wrongArchitecture := platform.Architecture != "" && platform.Architecture != hostPlatform.Architecture
+		if platform.OS != hostPlatform.OS || wrongArchitecture {
+			return errdefs.New(errdefs.Invalid, "the image is for %.40s, and this server runs %s", platform, hostPlatform).
+				WithHint("build or pull the image for %s", hostPlatform)
+		}
+	}
+	if len(img.config.Config.OnBuild) > 0 {
+		return errdefs.New(errdefs.Invalid, "the image has ONBUILD instructions, which are not supported").
+			WithHint("use a variant of the image without them")
+	}
+	return nil
+}
+
+// restoreExported takes from an exported image's label the settings that a container image has no place for. The other
+// settings stay the image's own, because another tool may have changed them since the export.
+func restoreExported(manifest *image.Manifest, config v1.Config) error {
+	var exported image.Manifest
+	err := json.Unmarshal([]byte(config.Labels[manifestLabel]), &exported)
+	if err != nil || exported.Version != image.FormatVersion {
+		return errdefs.New(errdefs.Invalid,
+			"the template settings in the image are damaged, or their format is not version %d", image.FormatVersion).
+			WithHint("export the template again, or import it with the release that exported it")
+	}
+
+	manifest.Name = exported.Name
+	manifest.Description = exported.Description
+	manifest.Start = exported.Start
+	manifest.Ready = exported.Ready
+	manifest.Warm = exported.Warm
+	manifest.Resources = exported.Resources
+	if config.WorkingDir == "" {
+		manifest.Cwd = ""
+	}
+	return nil
+}
+
+// Unpack applies the image's layers to a tree, and reports its progress to log.
+func (img *Image) Unpack(tree *unpack.Tree, log io.Writer) error {
+	for i, open := range img.layers {
+		fmt.Fprintf(log, "Unpacking layer %d of %d\n", i+1, len(img.layers))
 		layer, err := open()
 		if err != nil {
-			return err
+			return fmt.Errorf("open layer %d: %w", i+1, err)
 		}
-		if err := cmp.Or(tree.Add(layer, true), layer.Close()); err != nil {
+		if err := errors.Join(tree.AddLayer(layer), layer.Close()); err != nil {
 			return err
 		}
 	}
-	return tree.MkdirAll(image.config.Config.WorkingDir)
+	return tree.MkdirAll(img.config.Config.WorkingDir)
 }
+
+// blobPath returns the name of a blob in an OCI layout.
+func blobPath(digest v1.Hash) string { return "blobs/" + digest.Algorithm + "/" + digest.Hex }
