@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
@@ -51,14 +50,9 @@ func (c *call) download(ctx context.Context, path string, offset int64, read fun
 	return explainIfDirectory(path, err)
 }
 
-// explainIfDirectory rewords the error for a path that is a directory, whose usual hint a model cannot follow. That
-// error has no code of its own, and guest agents of different releases word it differently.
+// explainIfDirectory rewords the error for a path that is a directory, whose usual hint a model cannot follow.
 func explainIfDirectory(path string, err error) error {
-	if !errdefs.Is(err, errdefs.Invalid) {
-		return err
-	}
-	message := errdefs.From(err).Message
-	if strings.HasSuffix(message, "is a directory") || strings.HasSuffix(message, "is a folder") {
+	if guestapi.IsDirectoryError(err) {
 		return modelErrorf("%.200q is a directory. See what it contains with list_files.", path)
 	}
 	return err

@@ -12,13 +12,13 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-func TestEveryEntryIsPinnedAndKeepsAModelsNameAsText(t *testing.T) {
+func TestEveryEntryPinsItsPackagesAndEscapesTheModelsName(t *testing.T) {
 	c, err := Load("")
 	require.NoError(t, err)
 	require.Len(t, c.All(), 15)
 	const model = `a"}, "x": {"$(reboot)`
 	for _, h := range c.All() {
-		require.True(t, h.Tested || h.Limit != "", "%s is tested, or else says what is known", h.Name)
+		require.True(t, h.Tested || h.Limit != "", "%s must be tested, or state its limits", h.Name)
 		for _, name := range h.NPM {
 			require.Regexp(t, regexp.MustCompile(`.@\d+\.\d+\.\d+$`), name)
 		}
@@ -38,32 +38,95 @@ func TestEveryEntryIsPinnedAndKeepsAModelsNameAsText(t *testing.T) {
 	}
 }
 
-func TestTheProviderThatIsChosen(t *testing.T) {
+func TestChooseProvider(t *testing.T) {
 	c, err := Load("")
 	require.NoError(t, err)
-	h, err := c.Find("")
+	harness, err := c.Find("")
 	require.NoError(t, err)
-	for _, c := range [][5]string{
-		// The model, the base URL, the key that is given, the one that is stored, and the choice.
-		{"", "", "", "", "anthropic"}, {"", "", "", "google", "google"}, {"", "", "openai", "google", "openai"},
-		{"openrouter/a/b", "", "openai", "", "openrouter"}, {"meta/llama", "http://a.test", "", "google", "openai"},
+	is := func(name string) func(*Provider) bool { return func(p *Provider) bool { return p.Name == name } }
+
+	for _, test := range []struct{ model, baseURL, preferred, available, want string }{
+		{want: "anthropic"},
+		{available: "google", want: "google"},
+		{preferred: "openai", available: "google", want: "openai"},
+		{model: "openrouter/a/b", preferred: "openai", want: "openrouter"},
+		{model: "meta/llama", baseURL: "http://a.test", available: "google", want: "openai"},
 	} {
-		is := func(name string) func(*Provider) bool { return func(p *Provider) bool { return p.Name == name } }
-		require.Equal(t, c[4], h.ChooseProvider(sandbox.Agent{Model: c[0], BaseURL: c[1]}, is(c[2]), is(c[3])).Name, c)
+		agent := sandbox.Agent{Model: test.model, BaseURL: test.baseURL}
+		require.Equal(t, test.want, harness.ChooseProvider(agent, is(test.preferred), is(test.available)).Name, test)
 	}
 }
 
-func TestAnOperatorsCatalogue(t *testing.T) {
-	c, err := Load("default: mine\nharnesses:\n  mine: {command: my-agent, providers: [openai]}\n  codex: {command: other}\n")
+func TestAnOperatorCanAddAndReplaceEntries(t *testing.T) {
+	c, err := Load(`
+default: mine
+harnesses:
+  mine: {command: my-agent, providers: [openai]}
+  codex: {command: other}
+`)
 	require.NoError(t, err)
-	require.Equal(t, []any{16, "mine", false}, []any{len(c.All()), c.All()[0].Name, c.Harnesses["codex"].Installs()})
-	for text, says := range map[string]string{
-		"harnesses: {a: {comand: x}}": "comand", "harnesses: {a: {}}": "no command", "harnesses: {a: {command: x, providers: [b]}}": `no provider "b"`,
-		"harnesses: {a: {command: x, env: {A: '{{.Nope}}'}}}": "Nope", "harnesses: {a/b: {command: x}}": "cannot name", "providers: {a: }": "needs a secret",
-		"default: b": `no harness "b"`, "version: 2": "version is 2",
+	require.Len(t, c.All(), 16)
+	require.Equal(t, "mine", c.All()[0].Name)
+	require.False(t, c.Harnesses["codex"].Installs())
+}
+
+func TestAnInvalidCatalogIsRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		"harnesses: {a: {comand: x}}":                         "comand",
+		"harnesses: {a: {}}":                                  "no command",
+		"harnesses: {a: {command: x, providers: [b]}}":        `no provider "b"`,
+		"harnesses: {a: {command: x, env: {A: '{{.Nope}}'}}}": "Nope",
+		"harnesses: {a/b: {command: x}}":                      "cannot name",
+		"providers: {a: }":                                    "needs a secret",
+		"default: b":                                          `no harness "b"`,
+		"version: 2":                                          "version is 2",
 	} {
 		_, err := Load(text)
-		require.ErrorContains(t, err, says)
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestTheInstallScriptIsStable(t *testing.T) {
+	harness := &Harness{
+		Name:  "a",
+		NPM:   []string{"b@1"},
+		Apt:   []string{"c"},
+		Prune: []string{"d*"},
+		Files: map[string]string{"e": "hi"},
+	}
+	require.Equal(t, strings.Join([]string{
+		"mkdir -p /opt/paddock/harnesses/a",
+		"cd /opt/paddock/harnesses/a",
+		"npm_config_cache=/tmp/npm npm install --prefix . --no-fund --no-audit --no-package-lock --loglevel=error " +
+			"--logs-max=0 --cache=/tmp/npm -- 'b@1'",
+		"ln -s node_modules/.bin bin",
+		"rm -rf /tmp/npm d*",
+		"mkdir -p bin /tmp/apt",
+		"(cd /tmp/apt",
+		"apt-get update --error-on=any",
+		"apt-get download -- 'c'",
+		`for deb in *.deb; do dpkg-deb --extract "$deb" .; done)`,
+		"cp -L /tmp/apt/usr/bin/* bin/",
+		"rm -rf /tmp/apt /var/lib/apt/lists/* /var/cache/apt/*.bin",
+		"echo aGk= | base64 -d | install -D /dev/stdin './e'",
+		"chown -R root: .",
+		"chmod -R go=rX .",
+	}, " && "), harness.Install())
+}
+
+func TestValidateAgent(t *testing.T) {
+	docs := sandbox.MCP{Name: "docs", URL: "https://docs.test"}
+	require.NoError(t, ValidateAgent(sandbox.Agent{Model: "a/b", BaseURL: "http://a.test", MCP: []sandbox.MCP{docs}}))
+
+	for want, agent := range map[string]sandbox.Agent{
+		"cannot name a model":      {Model: "a\nb"},
+		"not an http or https URL": {BaseURL: "file:///etc"},
+		"user name or token":       {BaseURL: "https://me:secret@a.test"},
+		"two MCP servers":          {MCP: []sandbox.MCP{docs, docs}},
+		"needs a URL or a command": {MCP: []sandbox.MCP{{Name: "a"}}},
+		"there are 33 MCP servers": {MCP: make([]sandbox.MCP, 33)},
+	} {
+		require.ErrorContains(t, ValidateAgent(agent), want)
 	}
 }
 
