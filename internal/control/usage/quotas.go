@@ -74,8 +74,11 @@ func (s *Service) authorizeChange(ctx context.Context, caller *apikey.Key, quota
 		return caller.Require(apikey.Operator)
 	}
 
-	owner, _ := s.DB.Key(ctx, quota.Owner)
-	if owner != nil && owner.Has(apikey.Operator) {
+	owner, err := s.DB.Key(ctx, quota.Owner)
+	if err != nil {
+		return err
+	}
+	if owner.Has(apikey.Operator) {
 		return caller.Require(apikey.Operator)
 	}
 	return s.RequireNoQuota(ctx, caller)

@@ -1,6 +1,7 @@
 package usage_test
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/auth"
 	"github.com/paddock-run/paddock/internal/control/controltest"
 	"github.com/paddock-run/paddock/internal/control/lifecycle"
+	"github.com/paddock-run/paddock/internal/control/usage"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
@@ -163,4 +165,29 @@ func TestASpendCapPausesOnlyItsOwnersSandboxes(t *testing.T) {
 		require.Len(t, events, 1)
 		require.Equal(t, capped.ID, events[0].Target)
 	})
+}
+
+// flakyKeyLookups is a database in which every lookup of an API key but the first fails.
+type flakyKeyLookups struct {
+	usage.Database
+
+	lookups int
+}
+
+func (db *flakyKeyLookups) Key(ctx context.Context, id string) (*apikey.Key, error) {
+	db.lookups++
+	if db.lookups > 1 {
+		return nil, controltest.ErrInjected
+	}
+	return db.Database.Key(ctx, id)
+}
+
+func TestAFailedLookupDoesNotLetAnAdminLimitAnOperator(t *testing.T) {
+	t.Parallel()
+	plane := controltest.New(t)
+	service := &usage.Service{DB: &flakyKeyLookups{Database: plane.DB}}
+
+	_, err := service.SetQuota(t.Context(), plane.NewKey(apikey.Admin), plane.Caller.ID, metering.Quota{Sandboxes: 1})
+	require.Error(t, err)
+	require.Empty(t, plane.AuditEvents(audit.QuotaSet))
 }
