@@ -23,6 +23,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -62,6 +63,7 @@ type Plane struct {
 // small image: the users root and user, their homes, and /tmp.
 func New(t testing.TB, opts ...Option) *Plane {
 	t.Helper()
+	t.Cleanup(outlastClosingConnections)
 	seed, err := loadSeed()
 	require.NoError(t, err)
 	home, err := newHome()
@@ -75,6 +77,15 @@ func New(t testing.TB, opts ...Option) *Plane {
 	p.Start()
 	require.NoError(t, p.createCaller(t.Context()))
 	return p
+}
+
+// outlastClosingConnections lets a second pass under synctest. Package net/http sleeps for half a second before it
+// closes a connection whose request was cut short, and synctest fails a test that ends while a goroutine is asleep.
+func outlastClosingConnections() {
+	// The fake clock starts in the year 2000.
+	if underSynctest := time.Now().Year() < 2020; underSynctest {
+		time.Sleep(time.Second)
+	}
 }
 
 func newPlane(home string, opts ...Option) *Plane {
