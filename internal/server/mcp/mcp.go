@@ -18,8 +18,8 @@ const instructions = "These tools work in your own Linux sandbox, which is not t
 
 // Backend is a Paddock server, accessed with one API key. A sandbox is given by its ID or its name.
 type Backend interface {
-	// EnsureServer makes sure that the server is running, and is called before each tool call. No other method may start a server
-	// that has been shut down.
+	// EnsureServer makes sure that the server is running, and is called before each tool call. No other method may start a
+	// server that has been shut down.
 	EnsureServer(ctx context.Context) error
 	Tools(ctx context.Context) ([]paddock.Tool, error)
 	Call(ctx context.Context, sandbox string, call paddock.ToolCall) (*paddock.ToolResult, error)
