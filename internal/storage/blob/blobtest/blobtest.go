@@ -1,4 +1,4 @@
-// Package blobtest is the suite that every bucket passes.
+// Package blobtest is the conformance suite that every implementation of blob.Bucket must pass. Only tests import it.
 package blobtest
 
 import (
@@ -13,40 +13,48 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/blob"
 )
 
-// Run runs the suite on an empty bucket.
+// Run tests the bucket at a location, which must be empty.
 func Run(t *testing.T, location string) {
 	t.Helper()
 	ctx := t.Context()
-	b, err := blob.Open(ctx, location)
+	bucket, err := blob.Open(ctx, location)
 	require.NoError(t, err)
-	listed, err := b.List(ctx, "packs")
+
+	// An empty bucket can be listed, read and deleted from.
+	listed, err := bucket.List(ctx, "packs")
 	require.NoError(t, err)
 	require.Empty(t, listed)
-	require.ErrorIs(t, b.Read(ctx, "packs/aa/absent", 0, make([]byte, 1)), blob.ErrNotFound)
-	require.NoError(t, b.Delete(ctx, "packs/aa/absent"))
+	require.ErrorIs(t, bucket.Read(ctx, "packs/aa/absent", 0, make([]byte, 1)), blob.ErrNotFound)
+	require.NoError(t, bucket.Delete(ctx, "packs/aa/absent"))
 
+	// Concurrent writes all appear in their directory's listing. A name that only starts like the directory does not.
 	large := bytes.Repeat([]byte("0123456789"), 2<<20)
+	if testing.Short() {
+		large = large[:1<<20]
+	}
+	require.NoError(t, bucket.Put(ctx, "packsaside", []byte("x")))
 	want := map[string]int64{}
-	require.NoError(t, b.Put(ctx, "packsaside", []byte("x")))
 	var puts sync.WaitGroup
 	for i, size := range []int{1, 10, 4096, len(large)} {
 		name := fmt.Sprint("packs/aa/", i)
 		want[name] = int64(size)
-		puts.Go(func() { assert.NoError(t, b.Put(ctx, name, large[:size])) })
+		puts.Go(func() { assert.NoError(t, bucket.Put(ctx, name, large[:size])) })
 	}
 	puts.Wait()
-	listed, err = b.List(ctx, "packs")
+	listed, err = bucket.List(ctx, "packs")
 	require.NoError(t, err)
 	require.Equal(t, want, listed)
 
-	whole := make([]byte, len(large))
-	require.NoError(t, b.Read(ctx, "packs/aa/3", 0, whole))
-	require.True(t, bytes.Equal(large, whole))
-	require.NoError(t, b.Read(ctx, "packs/aa/1", 7, whole[:3]))
-	require.Equal(t, "789", string(whole[:3]))
+	// A read returns exactly the requested range, or fails.
+	buffer := make([]byte, len(large))
+	require.NoError(t, bucket.Read(ctx, "packs/aa/3", 0, buffer))
+	require.True(t, bytes.Equal(large, buffer))
+	require.NoError(t, bucket.Read(ctx, "packs/aa/1", 7, buffer[:3]))
+	require.Equal(t, "789", string(buffer[:3]))
 	for _, offset := range []int64{8, 10, 99} {
-		require.ErrorIs(t, b.Read(ctx, "packs/aa/1", offset, whole[:3]), blob.ErrNotFound, "from %d", offset)
+		require.ErrorIs(t, bucket.Read(ctx, "packs/aa/1", offset, buffer[:3]), blob.ErrNotFound, "offset %d", offset)
 	}
-	require.NoError(t, b.Delete(ctx, "packs/aa/1"))
-	require.ErrorIs(t, b.Read(ctx, "packs/aa/1", 0, whole[:1]), blob.ErrNotFound)
+
+	require.NoError(t, bucket.Delete(ctx, "packs/aa/1"))
+	require.ErrorIs(t, bucket.Read(ctx, "packs/aa/1", 0, buffer[:1]), blob.ErrNotFound)
 }
