@@ -2,35 +2,47 @@ package chunk
 
 import "sync"
 
-// cacheSize is that of each of a cache's two generations.
-const cacheSize = 16 << 20
+// generationSize is the size in bytes at which a cache starts a new generation.
+const generationSize = 16 << 20
 
-// cache keeps the chunks of recent trees, which every rolling snapshot would
-// else fetch again. They stay sealed, so a revoked key leaves nothing readable.
+// cache holds recently read chunks, so that each automatic snapshot need not fetch the previous snapshot's tree again.
+// The chunks stay encrypted, so nothing readable is left in memory after a key is revoked.
+//
+// It approximates LRU with two generations. When the current generation is full, the previous one is dropped. The zero
+// value is ready to use.
 type cache struct {
-	mu         sync.Mutex
-	young, old map[ID][]byte
-	size       int
+	mu          sync.Mutex
+	current     map[ID][]byte
+	previous    map[ID][]byte
+	currentSize int
 }
 
+// get returns nil if the chunk is not cached.
 func (c *cache) get(id ID) []byte {
 	c.mu.Lock()
-	sealed, young := c.young[id]
-	if !young {
-		sealed = c.old[id]
+	defer c.mu.Unlock()
+	if encrypted, found := c.current[id]; found {
+		return encrypted
 	}
-	c.mu.Unlock()
-	if !young && sealed != nil {
-		c.put(id, sealed)
+	encrypted := c.previous[id]
+	if encrypted != nil {
+		c.putLocked(id, encrypted)
 	}
-	return sealed
+	return encrypted
 }
 
-func (c *cache) put(id ID, sealed []byte) {
+func (c *cache) put(id ID, encrypted []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.young == nil || c.size > cacheSize {
-		c.young, c.old, c.size = map[ID][]byte{}, c.young, 0
+	c.putLocked(id, encrypted)
+}
+
+func (c *cache) putLocked(id ID, encrypted []byte) {
+	if c.current == nil || c.currentSize > generationSize {
+		c.previous = c.current
+		c.current = map[ID][]byte{}
+		c.currentSize = 0
 	}
-	c.young[id], c.size = sealed, c.size+len(sealed)
+	c.current[id] = encrypted
+	c.currentSize += len(encrypted)
 }

@@ -2,9 +2,7 @@ package chunk
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"path"
@@ -14,127 +12,214 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// CheckResult is what a check found of one key's packs.
+// CheckResult is the outcome of an integrity check of one key's packs.
 type CheckResult struct {
+	// Packs is how many packs were checked, and Bytes is their total size.
 	Packs int
 	Bytes int64
-	// Problems says what is wrong with each pack that is not whole.
+	// Problems has a description of each damaged pack.
 	Problems []string
 
-	packs map[string]*database.Pack
-	uses  map[string][]*database.PackRef
-	// bad has the chunks that cannot be read, by their pack.
-	bad map[string]database.ChunkSet
+	checked map[string]*database.Pack
+	// refs has the packs that each snapshot needs, by the snapshot's ID.
+	refs map[string][]*database.PackRef
+	// unreadable has the chunks that cannot be read, by their pack's ID.
+	unreadable map[string]database.ChunkSet
 }
 
-// Check reads every pack of a key, or if quick only their ends, and marks those that are damaged.
-func (s *Store) Check(ctx context.Context, key *Key, quick bool) (*CheckResult, error) {
-	a := &CheckResult{packs: map[string]*database.Pack{}, bad: map[string]database.ChunkSet{}}
-	// Compaction may replace packs meanwhile, so it goes on until the uses name only packs that it has seen.
-	for settled := false; !settled; {
-		uses, usesErr := s.DB.PackRefs(ctx, key.ID)
-		packs, err := s.DB.Packs(ctx, key.ID)
-		if err := errors.Join(usesErr, err); err != nil {
-			return nil, err
-		}
-		for _, pack := range packs {
-			if a.packs[pack.ID] == nil {
-				if err := s.checkPack(ctx, key, pack, quick, a); err != nil {
-					return nil, err
-				}
+// IntactChunks returns the chunks that are recorded as needed by a snapshot, and that the check found no damage in.
+// Garbage collection keeps only recorded chunks, so a snapshot is safe only if all its chunks are in the result.
+func (r *CheckResult) IntactChunks(snapshotID string) map[ID]bool {
+	intact := map[ID]bool{}
+	for _, ref := range r.refs[snapshotID] {
+		unreadable := r.unreadable[ref.Pack]
+		for id, loc := range chunksOf(r.checked[ref.Pack]) {
+			if ref.Chunks.Has(int(loc.row)) && !unreadable.Has(int(loc.row)) {
+				intact[id] = true
 			}
 		}
-		a.uses = map[string][]*database.PackRef{}
-		settled = true
-		for _, use := range uses {
-			a.uses[use.Snapshot], settled = append(a.uses[use.Snapshot], use), settled && a.packs[use.Pack] != nil
-		}
 	}
-	return a, nil
+	return intact
 }
 
-func (s *Store) checkPack(ctx context.Context, key *Key, pack *database.Pack, quick bool, a *CheckResult) error {
-	trailer := binary.LittleEndian.AppendUint32(slices.Clone(pack.Contents), uint32(len(pack.Contents)))
-	from := int64(0)
-	if quick {
-		from = pack.Size - int64(len(trailer))
-	}
-	object := make([]byte, pack.Size-from)
-	err := s.Bucket.Read(ctx, objectName(pack.ID), from, object)
-	missing := errors.Is(err, blob.ErrNotFound)
-	if missing {
-		now, err := s.DB.Packs(ctx, key.ID)
-		if err = cmp.Or(err, s.present(ctx)); err != nil || !slices.ContainsFunc(now, func(p *database.Pack) bool { return p.ID == pack.ID }) {
-			return err // collected meanwhile
+// Check verifies every chunk in a key's packs, and records which packs are damaged, so that writers stop reusing their
+// chunks. A quick check reads only each pack's table of contents.
+func (s *Store) Check(ctx context.Context, key *Key, quick bool) (*CheckResult, error) {
+	result := &CheckResult{checked: map[string]*database.Pack{}, unreadable: map[string]database.ChunkSet{}}
+	isUnchecked := func(ref *database.PackRef) bool { return result.checked[ref.Pack] == nil }
+
+	// Compaction may replace packs during the check, so repeat until the snapshots refer only to checked packs.
+	for {
+		refs, err := s.DB.PackRefs(ctx, key.ID)
+		if err != nil {
+			return nil, fmt.Errorf("list the chunks that snapshots need: %w", err)
 		}
-	} else if err != nil {
-		return WrapStorageError(ctx, err)
+		if err := s.checkNewPacks(ctx, key, quick, result); err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(refs, isUnchecked) {
+			continue
+		}
+
+		result.refs = map[string][]*database.PackRef{}
+		for _, ref := range refs {
+			result.refs[ref.Snapshot] = append(result.refs[ref.Snapshot], ref)
+		}
+		return result, nil
 	}
-	var bad database.ChunkSet
+}
+
+// checkNewPacks checks the key's packs that are not in result yet.
+func (s *Store) checkNewPacks(ctx context.Context, key *Key, quick bool, result *CheckResult) error {
+	packs, err := s.DB.Packs(ctx, key.ID)
+	if err != nil {
+		return fmt.Errorf("list the packs to check: %w", err)
+	}
+	for _, pack := range packs {
+		if result.checked[pack.ID] != nil {
+			continue
+		}
+		if err := s.checkPack(ctx, key, pack, quick, result); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// packDamage describes what is wrong with a pack. The zero value means that the pack is intact.
+type packDamage struct {
+	// problem completes a sentence whose subject is the pack.
+	problem    string
+	unreadable database.ChunkSet
+}
+
+func (s *Store) checkPack(ctx context.Context, key *Key, pack *database.Pack, quick bool, result *CheckResult) error {
+	var offset int64
+	if quick {
+		offset = pack.Size - int64(len(appendTrailer(nil, pack)))
+	}
+	data := make([]byte, pack.Size-offset)
+	err := s.Bucket.Read(ctx, objectName(pack.ID), offset, data)
+
+	var damage packDamage
+	switch {
+	case errors.Is(err, blob.ErrNotFound):
+		lost, err := s.isLost(ctx, key, pack)
+		if err != nil || !lost {
+			return err
+		}
+		damage = missingPackDamage(pack)
+	case err != nil:
+		return WrapStorageError(ctx, err)
+	case quick:
+		damage = inspectTrailer(pack, data)
+	default:
+		damage = inspectObject(key, pack, data)
+	}
+	return s.recordDamage(ctx, pack, damage, result)
+}
+
+// isLost reports whether a pack whose object cannot be found should still exist. It should not if garbage collection
+// has removed it since the check began.
+func (s *Store) isLost(ctx context.Context, key *Key, pack *database.Pack) (bool, error) {
+	packs, err := s.DB.Packs(ctx, key.ID)
+	if err != nil {
+		return false, fmt.Errorf("look up the missing pack %s: %w", pack.ID, err)
+	}
+	if err := s.checkAvailable(ctx); err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(packs, func(p *database.Pack) bool { return p.ID == pack.ID }), nil
+}
+
+func missingPackDamage(pack *database.Pack) packDamage {
+	damage := packDamage{problem: "is missing or truncated"}
+	for row := range chunkCount(pack) {
+		damage.unreadable.Set(row)
+	}
+	return damage
+}
+
+const damagedFraming = "has a damaged header or table of contents"
+
+// inspectTrailer is the quick check. It does not see the chunks, so it cannot clear a pack that is marked as damaged.
+func inspectTrailer(pack *database.Pack, trailer []byte) packDamage {
+	if !bytes.Equal(trailer, appendTrailer(nil, pack)) {
+		return packDamage{problem: damagedFraming}
+	}
+	if pack.Damaged {
+		return packDamage{problem: "was found damaged by an earlier check"}
+	}
+	return packDamage{}
+}
+
+// inspectObject is the full check.
+func inspectObject(key *Key, pack *database.Pack, object []byte) packDamage {
+	var damage packDamage
 	count := 0
-	for id, at := range rows(pack) {
-		if missing || !quick && !key.verify(id, object[at.offset:][:at.length]) {
-			bad.Set(int(at.row))
+	for id, loc := range chunksOf(pack) {
+		if !key.verify(id, loc.bytesIn(object)) {
+			damage.unreadable.Set(int(loc.row))
 			count++
 		}
 	}
-	problem := ""
-	switch {
-	case missing:
-		problem = "is missing or cut short"
-	case count > 0:
-		problem = fmt.Sprintf("has %d of its %d chunks damaged", count, len(pack.Contents)/rowSize)
-	case !bytes.HasSuffix(object, trailer) || !quick && !bytes.HasPrefix(object, []byte(packMagic+pack.Key)):
-		problem = "has a damaged header or table of contents"
-	case quick && pack.Damaged:
-		problem = "was found damaged by an earlier check"
+
+	if count > 0 {
+		damage.problem = fmt.Sprintf("has %d of its %d chunks damaged", count, chunkCount(pack))
+	} else if !bytes.HasPrefix(object, packHeader(pack.Key)) || !bytes.HasSuffix(object, appendTrailer(nil, pack)) {
+		damage.problem = damagedFraming
 	}
-	a.packs[pack.ID], a.bad[pack.ID], a.Packs, a.Bytes = pack, bad, a.Packs+1, a.Bytes+pack.Size
-	if problem != "" {
-		a.Problems = append(a.Problems, fmt.Sprintf("the pack %s %s", objectName(pack.ID), problem))
+	return damage
+}
+
+// recordDamage adds a pack to result, and sets or clears the pack's damaged flag in the database.
+func (s *Store) recordDamage(ctx context.Context, pack *database.Pack, damage packDamage, result *CheckResult) error {
+	result.checked[pack.ID] = pack
+	result.unreadable[pack.ID] = damage.unreadable
+	result.Packs++
+	result.Bytes += pack.Size
+
+	damaged := damage.problem != ""
+	if damaged {
+		result.Problems = append(result.Problems, fmt.Sprintf("the pack %s %s", objectName(pack.ID), damage.problem))
 	}
-	if pack.Damaged == (problem != "") {
+	if damaged == pack.Damaged {
 		return nil
 	}
-	return s.DB.SetPackDamaged(ctx, pack.ID, problem != "")
-}
-
-func (k *Key) verify(id ID, sealed []byte) bool {
-	content, err := k.open(id, sealed)
-	return err == nil && k.name(content) == id
-}
-
-// IntactChunks returns the chunks that are whole, and that collection will keep for a snapshot's sake.
-func (a *CheckResult) IntactChunks(snapshot string) map[ID]bool {
-	kept := map[ID]bool{}
-	for _, use := range a.uses[snapshot] {
-		for id, at := range rows(a.packs[use.Pack]) {
-			if use.Chunks.Has(int(at.row)) && !a.bad[use.Pack].Has(int(at.row)) {
-				kept[id] = true
-			}
-		}
+	if err := s.DB.SetPackDamaged(ctx, pack.ID, damaged); err != nil {
+		return fmt.Errorf("record the state of the pack %s: %w", pack.ID, err)
 	}
-	return kept
+	return nil
 }
 
-// UnknownObjects lists the objects that no record knows of. Collection never touches those.
-func (s *Store) UnknownObjects(ctx context.Context) (names []string, err error) {
-	// Records from before and after the listing, since packs come and go meanwhile.
-	before, beforeErr := s.DB.PackIDs(ctx)
-	objects, listErr := s.Bucket.List(ctx, packFolder)
+// UnknownObjects returns the sorted names of the objects in the packs' directory that the database has no record of.
+// Garbage collection never deletes such objects.
+func (s *Store) UnknownObjects(ctx context.Context) ([]string, error) {
+	// Packs come and go during the listing, so a record from either before or after it counts.
+	before, err := s.DB.PackIDs(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list the packs in the database: %w", err)
+	}
+	objects, err := s.Bucket.List(ctx, packDir)
+	if err != nil {
+		return nil, WrapStorageError(ctx, err)
+	}
 	after, err := s.DB.PackIDs(ctx)
-	if err := errors.Join(beforeErr, WrapStorageError(ctx, listErr), err); err != nil {
-		return nil, err
+	if err != nil {
+		return nil, fmt.Errorf("list the packs in the database: %w", err)
 	}
 	known := map[string]bool{}
-	for _, id := range append(before, after...) {
+	for _, id := range slices.Concat(before, after) {
 		known[*id] = true
 	}
+
+	var unknown []string
 	for name := range objects {
+		// The read rules out a pack that was both created and deleted between the two queries.
 		if !known[path.Base(name)] && s.Bucket.Read(ctx, name, 0, make([]byte, 1)) == nil {
-			names = append(names, name)
+			unknown = append(unknown, name)
 		}
 	}
-	slices.Sort(names)
-	return names, nil
+	slices.Sort(unknown)
+	return unknown, nil
 }

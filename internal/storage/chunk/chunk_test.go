@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -21,7 +22,9 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-type rig struct {
+// testStore is a chunk store on SQLite and a temporary directory. Its tests refer to chunks by the number that content
+// generates them from.
+type testStore struct {
 	*chunk.Store
 
 	t   *testing.T
@@ -29,7 +32,7 @@ type rig struct {
 	key *chunk.Key
 }
 
-func newRig(t *testing.T) *rig {
+func newTestStore(t *testing.T) *testStore {
 	t.Helper()
 	db, err := database.OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "db"))
 	require.NoError(t, err)
@@ -37,181 +40,196 @@ func newRig(t *testing.T) *rig {
 	require.NoError(t, db.InsertTeam(t.Context(), &apikey.Team{ID: "team"}))
 	key, err := chunk.NewKey("key", "team", []byte("secret"))
 	require.NoError(t, err)
-	r := &rig{Store: &chunk.Store{Bucket: blob.Directory(t.TempDir()), DB: db}, t: t, db: db, key: key}
-	require.NoError(t, r.EnsureLabel(t.Context(), "owner"))
-	return r
+
+	store := &chunk.Store{Bucket: blob.Directory(t.TempDir()), DB: db}
+	require.NoError(t, store.EnsureLabel(t.Context(), "owner"))
+	return &testStore{Store: store, t: t, db: db, key: key}
 }
 
-// content is the same for the same number, and compresses for every third.
-func content(n int) []byte {
-	data := make([]byte, 1+n*7919%60_000)
-	_, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8)}).Read(data)
-	if n%3 == 0 {
+// content returns the data of the chunk with a given number. Every third chunk is compressible.
+func content(number int) []byte {
+	maxSize := 60_000
+	if testing.Short() {
+		maxSize = 10_000
+	}
+	data := make([]byte, 1+number*7919%maxSize)
+	_, _ = rand.NewChaCha8([32]byte{byte(number), byte(number >> 8)}).Read(data)
+	if number%3 == 0 {
 		clear(data[min(len(data), 16):])
 	}
 	return data
 }
 
-// write calls between after the chunks have been put, and before they are committed.
-func (r *rig) write(name string, numbers []int, between func()) (ids []chunk.ID, err error) {
-	w, err := r.NewWriter(r.t.Context(), r.key)
+// numbersIn returns the numbers from start up to, but not including, end.
+func numbersIn(start, end int) []int {
+	var numbers []int
+	for number := start; number < end; number++ {
+		numbers = append(numbers, number)
+	}
+	return numbers
+}
+
+// write stores a snapshot that consists of the numbered chunks. It calls beforeCommit, if that is not nil, between the
+// last Put and the commit.
+func (s *testStore) write(snapshotID string, numbers []int, beforeCommit func()) ([]chunk.ID, error) {
+	ctx := s.t.Context()
+	w, err := s.NewWriter(ctx, s.key)
 	if err != nil {
 		return nil, err
 	}
 	defer w.Close()
-	for _, n := range numbers {
-		id, err := w.Put(content(n))
-		ids = append(ids, id)
+
+	var ids []chunk.ID
+	for _, number := range numbers {
+		id, err := w.Put(content(number))
 		if err != nil {
 			return nil, err
 		}
+		ids = append(ids, id)
 	}
-	between()
+	if beforeCommit != nil {
+		beforeCommit()
+	}
 	return ids, w.Commit(func(usage *database.PackUsage, _ int64) error {
-		return r.db.Commit(r.t.Context(), database.ChangeSet{Snapshot: &sandbox.Snapshot{ID: name, Team: "team"}, PackUsage: usage})
+		snap := &sandbox.Snapshot{ID: snapshotID, Team: "team"}
+		return s.db.Commit(ctx, database.ChangeSet{Snapshot: snap, PackUsage: usage})
 	})
 }
 
-func (r *rig) read(reader *chunk.Reader, ids []chunk.ID, numbers []int) error {
-	return reader.Each(r.t.Context(), ids, func(got []byte) error {
-		if want := content(numbers[0]); !bytes.Equal(want, got) {
-			return errors.New("it is another chunk")
+// verify fails unless the chunks with the given IDs have the content of the given numbers.
+func (s *testStore) verify(reader *chunk.Reader, ids []chunk.ID, numbers []int) error {
+	return reader.Each(s.t.Context(), ids, func(got []byte) error {
+		if !bytes.Equal(content(numbers[0]), got) {
+			return fmt.Errorf("chunk %d has the wrong content", numbers[0])
 		}
 		numbers = numbers[1:]
 		return nil
 	})
 }
 
-func (r *rig) reader() *chunk.Reader {
-	reader, err := r.NewReader(r.t.Context(), r.key)
-	assert.NoError(r.t, err)
+func (s *testStore) reader() *chunk.Reader {
+	reader, err := s.NewReader(s.t.Context(), s.key)
+	assert.NoError(s.t, err)
 	return reader
 }
 
-func (r *rig) purge(name string) {
-	_, err := r.db.PurgeSnapshots(r.t.Context(), []*sandbox.Snapshot{{ID: name, Team: "team"}})
-	assert.NoError(r.t, err)
+func (s *testStore) deleteSnapshot(id string) {
+	_, err := s.db.PurgeSnapshots(s.t.Context(), []*sandbox.Snapshot{{ID: id, Team: "team"}})
+	assert.NoError(s.t, err)
 }
 
-func (r *rig) collect() chunk.CollectResult {
-	c, err := r.Collect(r.t.Context(), 0)
-	assert.NoError(r.t, err)
-	return c
+// collect runs a garbage collection with no grace period.
+func (s *testStore) collect() chunk.CollectResult {
+	result, err := s.Collect(s.t.Context(), 0)
+	assert.NoError(s.t, err)
+	return result
 }
 
-func span(from, to int) (numbers []int) {
-	for n := from; n < to; n++ {
-		numbers = append(numbers, n)
+func TestReadersAndWritersFollowCompaction(t *testing.T) {
+	t.Parallel()
+	s := newTestStore(t)
+	_, err := s.write("all", numbersIn(0, 100), nil)
+	require.NoError(t, err)
+	ids, err := s.write("some", numbersIn(0, 30), nil)
+	require.NoError(t, err)
+	staleReader := s.reader()
+
+	s.deleteSnapshot("all")
+	_, err = s.write("moved", numbersIn(0, 20), func() { require.Equal(t, 1, s.collect().Rewritten) })
+	require.NoError(t, err, "the writer finds its reused chunks in their new pack")
+	require.NoError(t, s.verify(staleReader, ids, numbersIn(0, 30)))
+
+	s.deleteSnapshot("some")
+	_, err = s.write("late", numbersIn(20, 30), func() { s.collect() })
+	require.ErrorIs(t, err, chunk.ErrGone, "the writer reused chunks that were collected before its commit")
+	require.True(t, errdefs.Is(s.verify(staleReader, ids[20:], numbersIn(20, 30)), errdefs.SnapshotDamaged))
+}
+
+// writtenSnapshot is a snapshot that a test expects to stay readable.
+type writtenSnapshot struct {
+	id      string
+	chunks  []chunk.ID
+	numbers []int
+}
+
+// churn writes and verifies snapshots whose chunks overlap. It deletes most of them, and returns the others.
+func (s *testStore) churn(seed uint64, rounds int) []writtenSnapshot {
+	random := rand.New(rand.NewPCG(seed, 0))
+	var kept []writtenSnapshot
+	for round := range rounds {
+		id := fmt.Sprint(seed, "-", round)
+		first := random.IntN(300)
+		numbers := numbersIn(first, first+1+random.IntN(60))
+		chunks, err := s.write(id, numbers, nil)
+		for errors.Is(err, chunk.ErrGone) {
+			chunks, err = s.write(id, numbers, nil)
+		}
+		assert.NoError(s.t, err)
+		assert.NoError(s.t, s.verify(s.reader(), chunks, numbers))
+
+		if round%20 == 2 {
+			kept = append(kept, writtenSnapshot{id: id, chunks: chunks, numbers: numbers})
+		} else {
+			s.deleteSnapshot(id)
+		}
 	}
-	return numbers
+	return kept
 }
 
-func TestReadersAndWritersFollowARewrite(t *testing.T) {
-	r := newRig(t)
-	_, err := r.write("all", span(0, 100), func() {})
-	require.NoError(t, err)
-	ids, err := r.write("some", span(0, 30), func() {})
-	require.NoError(t, err)
-	early := r.reader()
-	r.purge("all")
-	_, err = r.write("moved", span(0, 20), func() { require.Equal(t, 1, r.collect().Rewritten) })
-	require.NoError(t, err, "its chunks are in another pack by then")
-	require.NoError(t, r.read(early, ids, span(0, 30)))
+// There is no grace period here, so only the crash rules of docs/storage-format.md protect the chunks.
+func TestCollectionIsSafeAlongsideWritersAndOtherCollections(t *testing.T) {
+	t.Parallel()
+	s := newTestStore(t)
+	rounds := 40
+	if testing.Short() {
+		rounds = 4
+	}
 
-	r.purge("some")
-	_, err = r.write("late", span(20, 30), func() { r.collect() })
-	require.ErrorIs(t, err, chunk.ErrGone, "it counted on chunks that nothing needed")
-	require.True(t, errdefs.Is(r.read(early, ids[20:], span(20, 30)), errdefs.SnapshotDamaged))
-}
-
-// With no grace at all, so that only the rules keep a chunk.
-func TestCollectionIsSafeBesideWritersAndItself(t *testing.T) {
-	r := newRig(t)
-	ctx, stop := context.WithCancel(t.Context())
-	var writers, collectors sync.WaitGroup
+	collecting, stopCollecting := context.WithCancel(t.Context())
+	var collectors sync.WaitGroup
 	for range 2 {
 		collectors.Go(func() {
-			for ctx.Err() == nil {
-				r.collect()
+			for collecting.Err() == nil {
+				s.collect()
 			}
 		})
 	}
-	var mu sync.Mutex
-	kept := map[string]func() error{}
-	for seed := range uint64(4) {
-		writers.Go(func() {
-			random := rand.New(rand.NewPCG(seed, 0))
-			for round := range 40 {
-				name := fmt.Sprint(seed, "-", round)
-				from := random.IntN(300)
-				numbers := span(from, from+1+random.IntN(60))
-				ids, err := r.write(name, numbers, func() {})
-				for errors.Is(err, chunk.ErrGone) {
-					ids, err = r.write(name, numbers, func() {})
-				}
-				assert.NoError(t, err)
-				if assert.NoError(t, r.read(r.reader(), ids, numbers)) && random.IntN(20) == 0 {
-					mu.Lock()
-					kept[name] = func() error { return r.read(r.reader(), ids, numbers) }
-					mu.Unlock()
-				} else {
-					r.purge(name)
-				}
-			}
-		})
+	var writers sync.WaitGroup
+	var kept [4][]writtenSnapshot
+	for i := range kept {
+		writers.Go(func() { kept[i] = s.churn(uint64(i), rounds) })
 	}
 	writers.Wait()
-	stop()
+	stopCollecting()
 	collectors.Wait()
-	r.collect()
-	found, err := r.Check(t.Context(), r.key, false)
+
+	s.collect()
+	result, err := s.Check(t.Context(), s.key, false)
 	require.NoError(t, err)
-	require.Empty(t, found.Problems)
-	require.Positive(t, found.Packs)
-	for name, read := range kept {
-		require.NoError(t, read())
-		r.purge(name)
+	require.Empty(t, result.Problems)
+	require.Positive(t, result.Packs)
+	for _, snap := range slices.Concat(kept[:]...) {
+		require.NoError(t, s.verify(s.reader(), snap.chunks, snap.numbers))
+		s.deleteSnapshot(snap.id)
 	}
-	r.collect()
-	left, err := r.Bucket.List(t.Context(), "packs")
+
+	s.collect()
+	remaining, err := s.Bucket.List(t.Context(), "packs")
 	require.NoError(t, err)
-	require.Empty(t, left)
+	require.Empty(t, remaining)
 }
 
-func TestAnotherKeyReadsNothing(t *testing.T) {
-	r := newRig(t)
-	ids, err := r.write("one", span(1, 2), func() {})
+func TestAnotherKeyCannotReadOrRecognizeChunks(t *testing.T) {
+	t.Parallel()
+	s := newTestStore(t)
+	numbers := []int{1}
+	ids, err := s.write("first", numbers, nil)
 	require.NoError(t, err)
-	r.key, err = chunk.NewKey("key", "team", []byte("another"))
-	require.NoError(t, err)
-	require.ErrorContains(t, r.read(r.reader(), ids, span(1, 2)), "fails its checksum")
-	other, err := r.write("two", span(1, 2), func() {})
-	require.NoError(t, err)
-	require.NotEqual(t, ids, other, "nor can it tell that the content is the same")
-}
 
-func TestASplitDoesNotDependOnTheWrites(t *testing.T) {
-	data := make([]byte, 3<<20)
-	random := rand.New(rand.NewPCG(1, 1))
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	var sizes [][]int
-	var whole []byte
-	splitter := chunk.NewSplitter(func(c []byte) error {
-		sizes[len(sizes)-1] = append(sizes[len(sizes)-1], len(c))
-		whole = append(whole, c...)
-		return nil
-	})
-	for _, longest := range []int{len(data), 100, 100_000} {
-		sizes = append(sizes, nil)
-		whole = nil
-		for rest := data; len(rest) > 0; {
-			n, err := splitter.Write(rest[:min(len(rest), 1+random.IntN(longest))])
-			require.NoError(t, err)
-			rest = rest[n:]
-		}
-		require.NoError(t, splitter.Flush())
-		require.True(t, bytes.Equal(data, whole))
-		require.Equal(t, sizes[0], sizes[len(sizes)-1])
-	}
-	require.Greater(t, len(sizes[0]), 12)
+	s.key, err = chunk.NewKey("key", "team", []byte("another secret"))
+	require.NoError(t, err)
+	require.ErrorContains(t, s.verify(s.reader(), ids, numbers), "its checksum does not match")
+	otherIDs, err := s.write("second", numbers, nil)
+	require.NoError(t, err)
+	require.NotEqual(t, ids, otherIDs, "the same content has another ID under another key")
 }

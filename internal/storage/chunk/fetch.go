@@ -3,145 +3,167 @@ package chunk
 import (
 	"context"
 	"errors"
+	"math"
 
 	"github.com/paddock-run/paddock/internal/storage/blob"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// A run is a series of chunks that lie close together in one pack, and are fetched with one request.
+// A run is a series of chunks that lie close together in one pack, so that one request can fetch them all.
+//
+// A reader fetches several runs ahead of its caller. It can always have guaranteedRuns small runs. Any larger or
+// further run is charged to a budget that all the store's readers share. As a result, readers whose callers have
+// stalled hold a bounded amount of memory, and can never block another reader.
 const (
 	maxRunChunks = 256
-	maxRunGap    = 64 << 10
-	// Every reader may hold ownRuns of up to smallRun bytes. Larger and further runs come out of sharedReadAhead,
-	// which all readers share. So readers that stall hold little memory, and can never stop another reader.
-	ownRuns         = 2
-	smallRun        = 512 << 10
+	// maxRunGap is the most unwanted data that a run may have between two of its chunks.
+	maxRunGap = 64 << 10
+
+	smallRunSize    = 512 << 10
+	largeRunSize    = 4 << 20
+	guaranteedRuns  = 2
 	maxRuns         = 7
-	largeRun        = 4 << 20
 	sharedReadAhead = 32 << 20
 )
 
-// sealedChunk is a chunk as it is stored, still compressed and encrypted.
-type sealedChunk struct {
-	id     ID
-	pack   string
-	sealed []byte
-	// fresh says that it came from the bucket and not from the cache.
-	fresh bool
+// storedChunk is a chunk that is still compressed and encrypted.
+type storedChunk struct {
+	id        ID
+	packID    string
+	encrypted []byte
+	fromCache bool
 }
 
-// run is being fetched until done closes.
 type run struct {
 	ids []ID
-	// borrowed is its part of sharedReadAhead.
-	borrowed int64
+	// charged is the run's part of sharedReadAhead.
+	charged int64
 
+	// done is closed once chunks and err are set.
 	done   chan struct{}
-	chunks []sealedChunk
+	chunks []storedChunk
 	err    error
 }
 
-// planRun returns the next run for a reader that holds some already, or nil if the reader must use those first.
-func (r *Reader) planRun(ids []ID, held int) *run {
-	if held >= maxRuns {
+// planRun returns the run at the start of ids, for a reader that already has some runs queued. It returns nil if the
+// reader must consume a queued run first.
+func (r *Reader) planRun(ids []ID, queued int) *run {
+	if queued >= maxRuns {
 		return nil
 	}
-	large, size := r.nextRun(ids, largeRun)
+
+	large, size := r.nextRun(ids, largeRunSize)
 	if r.store.readAhead.Add(size) <= sharedReadAhead {
-		return &run{ids: large, borrowed: size, done: make(chan struct{})}
+		return &run{ids: large, charged: size, done: make(chan struct{})}
 	}
 	r.store.readAhead.Add(-size)
-	if held >= ownRuns {
+
+	if queued >= guaranteedRuns {
 		return nil
 	}
-	small, _ := r.nextRun(ids, smallRun)
+	small, _ := r.nextRun(ids, smallRunSize)
 	return &run{ids: small, done: make(chan struct{})}
 }
 
-// nextRun returns the first of ids and those that follow it within limit bytes of its pack, and their span.
-func (r *Reader) nextRun(ids []ID, limit int64) (run []ID, span int64) {
-	places := *r.places.Load()
-	first := places[ids[0]]
-	low := int64(first.offset)
-	high := int64(first.offset + first.length)
-	for i, id := range ids {
-		at := places[id]
-		start := int64(at.offset)
-		end := int64(at.offset + at.length)
-		near := at.pack == first.pack && start <= high+maxRunGap && end >= low-maxRunGap
-		if i > 0 && (i == maxRunChunks || !near || max(high, end)-min(low, start) > limit) {
-			return ids[:i], high - low
+// nextRun returns the longest prefix of ids that forms a run of at most maxSize bytes, and that run's size. The prefix
+// always includes the first ID, however large its chunk is.
+func (r *Reader) nextRun(ids []ID, maxSize int64) (prefix []ID, size int64) {
+	locations := r.locations()
+	first := locations[ids[0]]
+	runStart, runEnd := int64(first.offset), int64(first.end())
+	for i := 1; i < len(ids); i++ {
+		loc := locations[ids[i]]
+		start, end := int64(loc.offset), int64(loc.end())
+		near := loc.pack == first.pack && start <= runEnd+maxRunGap && end >= runStart-maxRunGap
+		if i == maxRunChunks || !near || max(runEnd, end)-min(runStart, start) > maxSize {
+			return ids[:i], runEnd - runStart
 		}
-		low = min(low, start)
-		high = max(high, end)
+		runStart = min(runStart, start)
+		runEnd = max(runEnd, end)
 	}
-	return ids, high - low
+	return ids, runEnd - runStart
 }
 
-// fetch follows chunks that compaction has moved meanwhile.
-func (r *Reader) fetch(ctx context.Context, ids []ID, cached bool) (chunks []sealedChunk, err error) {
+// fetch returns chunks in order. It finds them even if compaction has moved them since the index was loaded.
+func (r *Reader) fetch(ctx context.Context, ids []ID, useCache bool) ([]storedChunk, error) {
+	var chunks []storedChunk
 	for len(ids) > 0 {
-		part, _ := r.nextRun(ids, largeRun)
-		pack := (*r.places.Load())[part[0]].pack
-		more, err := r.read(ctx, part, cached)
+		next, _ := r.nextRun(ids, largeRunSize)
+		pack := r.locations()[next[0]].pack
+		fetched, err := r.readRun(ctx, next, useCache)
 		if errors.Is(err, blob.ErrNotFound) {
-			if err := r.store.present(ctx); err != nil {
+			if err := r.relocate(ctx, next[0], pack); err != nil {
 				return nil, err
-			}
-			if err := r.reload(ctx); err != nil {
-				return nil, err
-			}
-			switch now := (*r.places.Load())[part[0]].pack; {
-			case now == nil:
-				return nil, DamagedError("the chunk %x is in no pack, as when the snapshot has just been deleted", part[0][:8])
-			case pack != nil && now.ID == pack.ID:
-				return nil, DamagedError("the pack %s is missing or cut short", objectName(pack.ID))
 			}
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, WrapStorageError(ctx, err)
 		}
-		chunks = append(chunks, more...)
-		ids = ids[len(more):]
+		chunks = append(chunks, fetched...)
+		ids = ids[len(fetched):]
 	}
 	return chunks, nil
 }
 
-// read returns at least the first of a run, unless it fails.
-func (r *Reader) read(ctx context.Context, ids []ID, cached bool) (chunks []sealedChunk, err error) {
-	places := *r.places.Load()
-	pack := places[ids[0]].pack
+// relocate reloads the index after a chunk could not be read from oldPack, which is nil if the index lacked the chunk.
+// It returns nil if the chunk is in another pack by now.
+func (r *Reader) relocate(ctx context.Context, id ID, oldPack *database.Pack) error {
+	if err := r.store.checkAvailable(ctx); err != nil {
+		return err
+	}
+	if err := r.reloadIndex(ctx); err != nil {
+		return err
+	}
+
+	pack := r.locations()[id].pack
+	if pack == nil {
+		return DamagedError("no pack has the chunk %x; the snapshot may have just been deleted", id[:8])
+	}
+	if oldPack != nil && pack.ID == oldPack.ID {
+		return DamagedError("the pack %s is missing or truncated", objectName(pack.ID))
+	}
+	return nil
+}
+
+// readRun reads a run with at most one request. It may return only a prefix of the run, but never an empty prefix.
+func (r *Reader) readRun(ctx context.Context, ids []ID, useCache bool) ([]storedChunk, error) {
+	locations := r.locations()
+	pack := locations[ids[0]].pack
 	if pack == nil {
 		return nil, blob.ErrNotFound
 	}
-	low := ^uint32(0)
-	high := uint32(0)
+
+	start, end := uint32(math.MaxUint32), uint32(0)
 	for i, id := range ids {
-		at := places[id]
-		if at.pack != pack { // another run has reloaded the index
+		loc := locations[id]
+		if loc.pack != pack { // another run has reloaded the index since this run was planned
 			ids = ids[:i]
 			break
 		}
-		low = min(low, at.offset)
-		high = max(high, at.offset+at.length)
+		start = min(start, loc.offset)
+		end = max(end, loc.end())
 	}
-	var span []byte
+
+	chunks := make([]storedChunk, 0, len(ids))
+	var data []byte // read only when some chunk is not in the cache
 	for _, id := range ids {
-		c := sealedChunk{id: id, pack: pack.ID}
-		if cached {
-			c.sealed = r.recent.get(id)
+		chunk := storedChunk{id: id, packID: pack.ID}
+		if useCache {
+			chunk.encrypted = r.cache.get(id)
+			chunk.fromCache = chunk.encrypted != nil
 		}
-		c.fresh = c.sealed == nil
-		if c.fresh && span == nil {
-			span = make([]byte, high-low)
-			if err := r.store.Bucket.Read(ctx, objectName(pack.ID), int64(low), span); err != nil {
-				return nil, err
+		if !chunk.fromCache {
+			if data == nil {
+				data = make([]byte, end-start)
+				if err := r.store.Bucket.Read(ctx, objectName(pack.ID), int64(start), data); err != nil {
+					return nil, err
+				}
 			}
+			loc := locations[id]
+			chunk.encrypted = data[loc.offset-start:][:loc.length]
 		}
-		if c.fresh {
-			at := places[id]
-			c.sealed = span[at.offset-low:][:at.length]
-		}
-		chunks = append(chunks, c)
+		chunks = append(chunks, chunk)
 	}
 	return chunks, nil
 }

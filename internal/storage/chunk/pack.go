@@ -2,69 +2,113 @@ package chunk
 
 import (
 	"encoding/binary"
+	"iter"
 
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// A pack is packMagic, the ID of its key, sealed chunks end to end, a table of
-// contents, and the size of that table in 4 bytes. The table has each chunk's
-// ID and, in 4 bytes, its sealed size. Numbers are little-endian.
+// A pack's object has these parts, in order. Numbers are little-endian.
+//
+//   - The header: packMagic, and the ID of the pack's key.
+//   - The encrypted chunks, one after another.
+//   - The table of contents. Each row is a chunk's ID and its encrypted size in 4 bytes.
+//   - The size of the table, in 4 bytes.
+//
+// The database keeps a copy of the table in Pack.Contents.
 const (
 	packMagic = "PDKPACK1"
 	rowSize   = len(ID{}) + 4
-	// packSize is where a pack is closed.
-	packSize = 8 << 20
-	// packFolder holds them all.
-	packFolder = "packs"
+
+	// targetPackSize is the size at which a pack is finished.
+	targetPackSize = 8 << 20
+	// packDir is the bucket's directory of packs.
+	packDir = "packs"
 )
 
-func objectName(pack string) string { return packFolder + "/" + pack[len(pack)-2:] + "/" + pack }
-
-// place is where a chunk is.
-type place struct {
-	pack           *database.Pack
-	row            int32
-	offset, length uint32
+func objectName(packID string) string {
+	return packDir + "/" + packID[len(packID)-2:] + "/" + packID
 }
 
-// rows yields a pack's chunks.
-func rows(pack *database.Pack) func(yield func(ID, place) bool) {
-	return func(yield func(ID, place) bool) {
-		at := place{pack: pack, offset: uint32(len(packMagic) + len(pack.Key))}
+func packHeader(keyID string) []byte { return []byte(packMagic + keyID) }
+
+// appendTrailer appends the parts of a pack that follow its chunks.
+func appendTrailer(object []byte, pack *database.Pack) []byte {
+	object = append(object, pack.Contents...)
+	return binary.LittleEndian.AppendUint32(object, uint32(len(pack.Contents)))
+}
+
+// location says where a chunk is stored.
+type location struct {
+	pack *database.Pack
+	// row is the chunk's position in the pack's table of contents, and its bit in a database.ChunkSet.
+	row int32
+	// offset and length give the chunk's bytes in the pack's object.
+	offset uint32
+	length uint32
+}
+
+func (l location) end() uint32 { return l.offset + l.length }
+
+// bytesIn returns the encrypted chunk, given its pack's whole object.
+func (l location) bytesIn(object []byte) []byte { return object[l.offset:][:l.length] }
+
+func chunkCount(pack *database.Pack) int { return len(pack.Contents) / rowSize }
+
+// chunksOf iterates over a pack's table of contents.
+func chunksOf(pack *database.Pack) iter.Seq2[ID, location] {
+	return func(yield func(ID, location) bool) {
+		loc := location{pack: pack, offset: uint32(len(packMagic) + len(pack.Key))}
 		for table := pack.Contents; len(table) >= rowSize; table = table[rowSize:] {
-			at.length = binary.LittleEndian.Uint32(table[len(ID{}):])
-			if !yield(ID(table), at) {
+			loc.length = binary.LittleEndian.Uint32(table[len(ID{}):])
+			if !yield(ID(table), loc) {
 				return
 			}
-			at.row = at.row + 1
-			at.offset = at.offset + at.length
+			loc.row++
+			loc.offset += loc.length
 		}
 	}
 }
 
-// draft is a pack that is being filled.
-type draft struct {
+// packBuilder assembles a pack's record and its object in memory.
+type packBuilder struct {
 	*database.Pack
 
 	object []byte
 }
 
-func newDraft(team, key string) *draft {
-	return &draft{Pack: &database.Pack{ID: ids.New(ids.Pack), Team: team, Key: key}, object: []byte(packMagic + key)}
-}
-
-func (d *draft) add(id ID, sealed []byte) place {
-	at := place{pack: d.Pack, row: int32(len(d.Contents) / rowSize), offset: uint32(len(d.object)), length: uint32(len(sealed))}
-	if need := len(d.object) + len(sealed); need > cap(d.object) && need > packSize/16 {
-		d.object = append(make([]byte, 0, max(need, packSize)+packSize/8), d.object...) // once, where append would copy it many times
+func newPackBuilder(team, keyID string) *packBuilder {
+	return &packBuilder{
+		Pack:   &database.Pack{ID: ids.New(ids.Pack), Team: team, Key: keyID},
+		object: packHeader(keyID),
 	}
-	d.object = append(d.object, sealed...)
-	d.Contents = binary.LittleEndian.AppendUint32(append(d.Contents, id[:]...), at.length)
-	return at
 }
 
-func (d *draft) finish() {
-	d.object = binary.LittleEndian.AppendUint32(append(d.object, d.Contents...), uint32(len(d.Contents)))
-	d.Size = int64(len(d.object))
+func (b *packBuilder) add(id ID, encrypted []byte) location {
+	loc := location{
+		pack:   b.Pack,
+		row:    int32(chunkCount(b.Pack)),
+		offset: uint32(len(b.object)),
+		length: uint32(len(encrypted)),
+	}
+	b.grow(len(b.object) + len(encrypted))
+	b.object = append(b.object, encrypted...)
+	b.Contents = append(b.Contents, id[:]...)
+	b.Contents = binary.LittleEndian.AppendUint32(b.Contents, loc.length)
+	return loc
+}
+
+// grow allocates a full-size buffer as soon as the pack is no longer small, where append would copy it many times.
+func (b *packBuilder) grow(size int) {
+	if size <= cap(b.object) || size <= smallPackSize {
+		return
+	}
+	capacity := max(size, targetPackSize) + targetPackSize/8
+	b.object = append(make([]byte, 0, capacity), b.object...)
+}
+
+// finish completes the object. No chunk may be added afterwards.
+func (b *packBuilder) finish() {
+	b.object = appendTrailer(b.object, b.Pack)
+	b.Size = int64(len(b.object))
 }

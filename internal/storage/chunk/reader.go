@@ -10,61 +10,74 @@ import (
 )
 
 const (
-	// openAtOnce is how many chunks a reader has in plain text. They are decompressed only when they are needed,
-	// because a chunk may then be thousands of times its stored size.
-	openAtOnce = 4
-	// A chunk below parallelSize is opened in less time than a goroutine takes to start.
-	parallelSize = 8 << 10
+	// decryptBatch is how many chunks a reader holds in plaintext at once. Chunks are decompressed only when they are
+	// needed, because a chunk can grow to thousands of times its stored size.
+	decryptBatch = 4
+	// minParallelSize is the stored size below which decrypting a chunk is quicker than starting a goroutine.
+	minParallelSize = 8 << 10
 )
 
-// Reader reads the chunks of one key.
+// Reader reads the chunks of one key. It is safe for concurrent use.
 type Reader struct {
-	store  *Store
-	key    *Key
-	places atomic.Pointer[index]
-	recent *cache
+	store *Store
+	key   *Key
+	index atomic.Pointer[index]
+	cache *cache
 }
 
-// NewReader sees all that has been committed so far.
+// NewReader returns a Reader for all the chunks that have been committed so far.
 func (s *Store) NewReader(ctx context.Context, key *Key) (*Reader, error) {
-	r := &Reader{store: s, key: key, recent: &s.recent}
-	return r, r.reload(ctx)
+	return s.newReader(ctx, key, &s.cache)
 }
 
-// NewUncachedReader is NewReader for a check, which must read what the bucket has now.
+// NewUncachedReader is like NewReader, but bypasses the store's cache. An integrity check needs that, since it must see
+// what the bucket really has.
 func (s *Store) NewUncachedReader(ctx context.Context, key *Key) (*Reader, error) {
-	r := &Reader{store: s, key: key, recent: &cache{}}
-	return r, r.reload(ctx)
+	return s.newReader(ctx, key, &cache{})
 }
 
-func (r *Reader) reload(ctx context.Context) error {
-	places, err := r.store.load(ctx, r.key.ID)
-	if err == nil {
-		r.places.Store(places)
+func (s *Store) newReader(ctx context.Context, key *Key, cache *cache) (*Reader, error) {
+	r := &Reader{store: s, key: key, cache: cache}
+	if err := r.reloadIndex(ctx); err != nil {
+		return nil, err
 	}
-	return err
+	return r, nil
 }
 
-// Each calls fn with the content of each chunk, in order. What fn gets is what was stored, or it is not called.
+func (r *Reader) locations() index { return *r.index.Load() }
+
+func (r *Reader) reloadIndex(ctx context.Context) error {
+	loaded, err := r.store.loadIndex(ctx, r.key.ID)
+	if err != nil {
+		return err
+	}
+	r.index.Store(loaded)
+	return nil
+}
+
+// Each calls fn with the content of each chunk, in order. A chunk is authenticated first, so fn never sees damaged
+// data.
 func (r *Reader) Each(ctx context.Context, ids []ID, fn func([]byte) error) error {
 	return r.each(ctx, ids, false, fn)
 }
 
-// EachCached is Each for small chunks that are read again and again.
+// EachCached is like Each, but caches the chunks in memory. Use it for small chunks that are read repeatedly.
 func (r *Reader) EachCached(ctx context.Context, ids []ID, fn func([]byte) error) error {
 	return r.each(ctx, ids, true, fn)
 }
 
-func (r *Reader) each(ctx context.Context, ids []ID, cached bool, fn func([]byte) error) error {
+func (r *Reader) each(ctx context.Context, ids []ID, useCache bool, fn func([]byte) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var queue []*run
 	defer func() {
-		for _, unused := range queue {
-			r.store.readAhead.Add(-unused.borrowed)
+		for _, abandoned := range queue {
+			r.store.readAhead.Add(-abandoned.charged)
 		}
 	}()
+
 	for len(ids) > 0 || len(queue) > 0 {
+		// Start as many fetches as the read-ahead limits allow.
 		for len(ids) > 0 {
 			next := r.planRun(ids, len(queue))
 			if next == nil {
@@ -74,45 +87,55 @@ func (r *Reader) each(ctx context.Context, ids []ID, cached bool, fn func([]byte
 			queue = append(queue, next)
 			go func() {
 				defer close(next.done)
-				next.chunks, next.err = r.fetch(ctx, next.ids, cached)
+				next.chunks, next.err = r.fetch(ctx, next.ids, useCache)
 			}()
 		}
-		first := queue[0]
-		<-first.done
-		if first.err != nil || ctx.Err() != nil {
-			return errors.Join(first.err, context.Cause(ctx))
+
+		if err := r.deliverRun(ctx, queue[0], useCache, fn); err != nil {
+			return err
 		}
-		for batch := range slices.Chunk(first.chunks, openAtOnce) {
-			if err := r.deliver(batch, cached, fn); err != nil {
-				return err
-			}
-		}
-		r.store.readAhead.Add(-first.borrowed)
+		r.store.readAhead.Add(-queue[0].charged)
 		queue = slices.Delete(queue, 0, 1)
 	}
 	return nil
 }
 
-// deliver opens up to openAtOnce chunks side by side, and calls fn with each in order.
-func (r *Reader) deliver(batch []sealedChunk, cached bool, fn func([]byte) error) error {
-	var contents [openAtOnce][]byte
-	var errs [openAtOnce]error
-	var opening sync.WaitGroup
-	for i, c := range batch {
-		open := func() { contents[i], errs[i] = r.key.open(c.id, c.sealed) }
-		if len(c.sealed) < parallelSize || i == len(batch)-1 {
-			open()
-		} else {
-			opening.Go(open)
+// deliverRun waits until a run has been fetched, and calls fn with each of its chunks.
+func (r *Reader) deliverRun(ctx context.Context, run *run, useCache bool, fn func([]byte) error) error {
+	<-run.done
+	if run.err != nil || ctx.Err() != nil {
+		return errors.Join(run.err, context.Cause(ctx))
+	}
+	for batch := range slices.Chunk(run.chunks, decryptBatch) {
+		if err := r.deliverBatch(batch, useCache, fn); err != nil {
+			return err
 		}
 	}
-	opening.Wait()
-	for i, c := range batch {
-		if errs[i] != nil {
-			return DamagedError("the chunk %x in the pack %s %v", c.id[:8], objectName(c.pack), errs[i])
+	return nil
+}
+
+// deliverBatch decrypts up to decryptBatch chunks in parallel, and calls fn with each in order.
+func (r *Reader) deliverBatch(batch []storedChunk, useCache bool, fn func([]byte) error) error {
+	var contents [decryptBatch][]byte
+	var errs [decryptBatch]error
+	var decrypting sync.WaitGroup
+	for i, chunk := range batch {
+		decrypt := func() { contents[i], errs[i] = r.key.decrypt(chunk.id, chunk.encrypted) }
+		if len(chunk.encrypted) < minParallelSize || i == len(batch)-1 {
+			decrypt()
+		} else {
+			decrypting.Go(decrypt)
 		}
-		if cached && c.fresh {
-			r.recent.put(c.id, bytes.Clone(c.sealed))
+	}
+	decrypting.Wait()
+
+	for i, chunk := range batch {
+		if errs[i] != nil {
+			return DamagedError("cannot read the chunk %x in the pack %s: %v", chunk.id[:8], objectName(chunk.packID), errs[i])
+		}
+		if useCache && !chunk.fromCache {
+			// Without the copy, the cache would keep the buffer of the whole run alive.
+			r.cache.put(chunk.id, bytes.Clone(chunk.encrypted))
 		}
 		if err := fn(contents[i]); err != nil {
 			return err

@@ -2,21 +2,25 @@ package chunk
 
 import "github.com/restic/chunker"
 
-// Where content is cut. Changing these loses no data, only what new chunks share with old ones.
+// These parameters decide where content is split. Changing them loses no data, but new chunks would no longer be
+// deduplicated against old chunks.
 const (
-	minSplit, maxSplit = 32 << 10, 256 << 10
-	averageBits        = 16
-	polynomial         = chunker.Pol(0x3DA3358B4DC173)
+	minSplitSize = 32 << 10
+	maxSplitSize = 256 << 10
+	averageBits  = 16
+	polynomial   = chunker.Pol(0x3DA3358B4DC173)
 )
 
-// Splitter cuts a stream where its content says to, so that an insertion changes only the chunks around it.
+// Splitter is an io.Writer that does content-defined chunking. The boundaries depend on the nearby bytes and not on
+// offsets, so an insertion changes only the chunks around it.
 type Splitter struct {
 	chunker *chunker.BaseChunker
-	held    []byte
+	// pending is the data since the last boundary.
+	pending []byte
 	emit    func([]byte) error
 }
 
-// NewSplitter calls emit with each chunk, which lasts only for that call.
+// NewSplitter returns a Splitter that calls emit with each chunk. The slice is valid only during that call.
 func NewSplitter(emit func([]byte) error) *Splitter {
 	s := &Splitter{chunker: &chunker.BaseChunker{}, emit: emit}
 	s.reset()
@@ -24,36 +28,42 @@ func NewSplitter(emit func([]byte) error) *Splitter {
 }
 
 func (s *Splitter) reset() {
-	s.held = s.held[:0]
-	s.chunker.Reset(polynomial, chunker.WithBaseBoundaries(minSplit, maxSplit), chunker.WithBaseAverageBits(averageBits))
+	s.pending = s.pending[:0]
+	s.chunker.Reset(polynomial,
+		chunker.WithBaseBoundaries(minSplitSize, maxSplitSize),
+		chunker.WithBaseAverageBits(averageBits),
+	)
 }
 
+// Write emits every chunk that p completes, and buffers the rest.
 func (s *Splitter) Write(p []byte) (int, error) {
-	for rest := p; len(rest) > 0; {
-		cut := s.chunker.NextSplitPoint(rest)
-		if cut < 0 {
-			s.held = append(s.held, rest...)
+	rest := p
+	for len(rest) > 0 {
+		boundary := s.chunker.NextSplitPoint(rest)
+		if boundary < 0 {
+			s.pending = append(s.pending, rest...)
 			break
 		}
-		chunk := rest[:cut]
-		if len(s.held) > 0 {
-			s.held = append(s.held, chunk...)
-			chunk = s.held
+
+		chunk := rest[:boundary]
+		if len(s.pending) > 0 {
+			s.pending = append(s.pending, chunk...)
+			chunk = s.pending
 		}
 		if err := s.emit(chunk); err != nil {
 			return 0, err
 		}
-		s.held = s.held[:0]
-		rest = rest[cut:]
+		s.pending = s.pending[:0]
+		rest = rest[boundary:]
 	}
 	return len(p), nil
 }
 
-// Flush ends a stream. The next write begins another.
+// Flush emits the buffered data as the last chunk of a stream. The next Write starts a new stream.
 func (s *Splitter) Flush() error {
-	if len(s.held) == 0 {
+	if len(s.pending) == 0 {
 		return nil
 	}
 	defer s.reset()
-	return s.emit(s.held)
+	return s.emit(s.pending)
 }

@@ -15,188 +15,241 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// ErrGone means that a chunk which a writer counted on is no longer stored, or is in a damaged pack.
-var ErrGone = errors.New("a chunk that was counted on is gone")
+const (
+	// maxEncryptWorkers bounds the CPUs that one writer uses.
+	maxEncryptWorkers = 8
+	// uploadWorkers is how many extra workers a writer has, so that encryption continues while packs are uploaded.
+	uploadWorkers = 2
+	// maxRecordAttempts bounds how often a commit follows chunks that compaction keeps moving.
+	maxRecordAttempts = 5
+)
 
-// Writer gathers the chunks of one snapshot. Use it from one goroutine, and close it.
+// ErrGone means that a chunk which a writer meant to reuse has been collected, or is in a damaged pack. A new writer
+// that is given the content will store the chunk again.
+var ErrGone = errors.New("a reused chunk is no longer stored")
+
+// Writer stores the chunks of one snapshot. Use it from one goroutine, and close it.
 type Writer struct {
-	// Reader reads what was there before.
+	// Reader reads the chunks that were committed before this writer's.
 	*Reader
 
-	ctx     context.Context //nolint:containedctx // that of the workers
-	fail    context.CancelCauseFunc
-	workers *errgroup.Group
-	// used has every chunk that the snapshot needs.
-	used  map[ID]bool
-	added bool
+	// ctx is canceled by the first worker that fails, with its error as the cause.
+	ctx     context.Context //nolint:containedctx // the workers outlive the calls that start them
+	cancel  context.CancelCauseFunc
+	workers errgroup.Group
 
-	mu      sync.Mutex
-	open    *draft
-	written []*database.Pack
-	own     index
+	// needed has every chunk of the snapshot, whether new or reused.
+	needed       map[ID]bool
+	hasNewChunks bool
+
+	mu sync.Mutex
+	// current is the pack that is being filled, if any.
+	current *packBuilder
+	// finished has the packs that have been uploaded, or are being uploaded.
+	finished  []*database.Pack
+	newChunks index
 }
 
-// NewWriter holds a lease on what it uploads, until it is closed or ctx ends.
+// NewWriter returns a Writer. It protects the packs that it uploads from garbage collection until it is closed or ctx
+// ends.
 func (s *Store) NewWriter(ctx context.Context, key *Key) (*Writer, error) {
 	reader, err := s.NewReader(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{Reader: reader, used: map[ID]bool{}, own: index{}, workers: &errgroup.Group{}}
-	w.workers.SetLimit(min(runtime.NumCPU(), 8) + 2) // two may be waiting for an upload
-	ctx, cancel := context.WithCancelCause(ctx)
-	w.ctx = ctx
-	w.fail = cancel
-	go func() {
-		for ticker := time.NewTicker(lease / 4); ; {
-			select {
-			case <-ticker.C:
-				w.renew(time.Now().Add(lease))
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
+
+	w := &Writer{Reader: reader, needed: map[ID]bool{}, newChunks: index{}}
+	w.ctx, w.cancel = context.WithCancelCause(ctx)
+	w.workers.SetLimit(min(runtime.NumCPU(), maxEncryptWorkers) + uploadWorkers)
+	go w.renewReservations()
 	return w, nil
 }
 
-func (w *Writer) packs() []*database.Pack {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Clone(w.written)
-}
-
-func (w *Writer) renew(until time.Time) {
-	if packs := w.packs(); len(packs) > 0 {
-		if err := w.store.DB.ExtendReservations(w.ctx, packs, until); err != nil {
-			slog.Warn("cannot renew the lease of some packs", "error", err) // the commit will tell if it mattered
+func (w *Writer) renewReservations() {
+	ticker := time.NewTicker(reservationTTL / 4)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			w.reserveUntil(time.Now().Add(reservationTTL))
+		case <-w.ctx.Done():
+			return
 		}
 	}
 }
 
-// Close leaves what has not been committed to collection.
-func (w *Writer) Close() {
-	w.fail(nil)
-	_ = w.workers.Wait()
-	w.renew(time.Now())
+// reserveUntil only logs a failure. If a pack is collected as a result, the commit fails.
+func (w *Writer) reserveUntil(deadline time.Time) {
+	packs := w.finishedPacks()
+	if len(packs) == 0 {
+		return
+	}
+	if err := w.store.DB.ExtendReservations(w.ctx, packs, deadline); err != nil {
+		slog.Warn("cannot update the reservations of new packs", "error", err)
+	}
 }
 
-// Reuse counts on a chunk that an earlier snapshot stored.
+func (w *Writer) finishedPacks() []*database.Pack {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.finished)
+}
+
+// Close stops the writer, and leaves any packs that it has not committed to garbage collection.
+func (w *Writer) Close() {
+	w.cancel(nil)
+	_ = w.workers.Wait()
+	w.reserveUntil(time.Now())
+}
+
+// Reuse adds a chunk that is already stored to the snapshot, without reading it. It fails with ErrGone if the store has
+// no usable copy.
 func (w *Writer) Reuse(id ID) error {
-	if !w.used[id] && !w.has(id) {
-		return ErrGone
+	if !w.needed[id] {
+		if _, ok := w.findReusable(id); !ok {
+			return ErrGone
+		}
 	}
-	w.used[id] = true
+	w.needed[id] = true
 	return nil
 }
 
-// HasNewChunks reports whether anything has been put that was not there, or was damaged.
-func (w *Writer) HasNewChunks() bool { return w.added }
-
-func (w *Writer) has(id ID) bool {
-	at, ok := (*w.places.Load())[id]
-	return ok && !at.pack.Damaged
+// findReusable looks for a chunk in the committed packs that are not known to be damaged.
+func (w *Writer) findReusable(id ID) (location, bool) {
+	loc, found := w.locations()[id]
+	return loc, found && !loc.pack.Damaged
 }
 
-// Put stores a chunk unless it is there, and does not keep content. A failure may show only later.
+// HasNewChunks reports whether Put has been given any chunk that it could not reuse.
+func (w *Writer) HasNewChunks() bool { return w.hasNewChunks }
+
+// Put adds a chunk to the snapshot, and stores it unless it can be reused. It does not retain content. The chunk is
+// stored in the background, so a failure may be reported only by a later call.
 func (w *Writer) Put(content []byte) (ID, error) {
-	id := w.key.name(content)
+	id := w.key.chunkID(content)
 	if w.Reuse(id) != nil {
-		w.used[id], w.added, content = true, true, bytes.Clone(content)
-		w.workers.Go(func() error {
-			if err := w.add(id, w.key.seal(id, content)); err != nil {
-				w.fail(err)
-			}
-			return nil
-		})
+		w.needed[id] = true
+		w.hasNewChunks = true
+		w.storeInBackground(id, bytes.Clone(content))
 	}
 	return id, context.Cause(w.ctx)
 }
 
-func (w *Writer) add(id ID, sealed []byte) error {
-	w.mu.Lock()
-	if w.open == nil {
-		w.open = newDraft(w.key.Team, w.key.ID)
-	}
-	w.own[id] = w.open.add(id, sealed)
-	w.mu.Unlock()
-	return w.flush(packSize)
+// storeInBackground blocks while all the workers are busy, which bounds the writer's memory.
+func (w *Writer) storeInBackground(id ID, content []byte) {
+	w.workers.Go(func() error {
+		w.addToPack(id, w.key.encrypt(id, content))
+		if err := w.uploadCurrent(targetPackSize); err != nil {
+			w.cancel(err)
+		}
+		return nil
+	})
 }
 
-// flush uploads the open pack if it has reached a size.
-func (w *Writer) flush(size int) error {
+func (w *Writer) addToPack(id ID, encrypted []byte) {
 	w.mu.Lock()
-	d := w.open
-	if d == nil || len(d.object) < size {
-		w.mu.Unlock()
+	defer w.mu.Unlock()
+	if w.current == nil {
+		w.current = newPackBuilder(w.key.Team, w.key.ID)
+	}
+	w.newChunks[id] = w.current.add(id, encrypted)
+}
+
+// uploadCurrent uploads the current pack, if there is one and it has at least minSize bytes.
+func (w *Writer) uploadCurrent(minSize int) error {
+	pack := w.finishCurrent(minSize)
+	if pack == nil {
 		return nil
 	}
-	d.finish()
-	w.open = nil
-	w.written = append(w.written, d.Pack)
-	w.mu.Unlock()
-	release, err := w.store.claimSpace(w.ctx, d.Size)
+
+	release, err := w.store.claimSpace(w.ctx, pack.Size)
 	if err != nil {
 		return err
 	}
 	defer release()
-	return w.store.upload(w.ctx, d)
+	return w.store.upload(w.ctx, pack)
 }
 
-// Flush makes every chunk durable, and frees the memory that the chunks took. Nothing more may be put afterwards.
+func (w *Writer) finishCurrent(minSize int) *packBuilder {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	pack := w.current
+	if pack == nil || len(pack.object) < minSize {
+		return nil
+	}
+	pack.finish()
+	w.current = nil
+	w.finished = append(w.finished, pack.Pack)
+	return pack
+}
+
+// Flush makes every chunk durable, and frees the memory that the chunks took. Put must not be called afterwards.
 func (w *Writer) Flush() error {
-	_ = w.workers.Wait() // a worker's error becomes the cause of the context
+	_ = w.workers.Wait() // a worker reports its error by canceling w.ctx
 	if err := context.Cause(w.ctx); err != nil {
 		return err
 	}
-	if err := w.flush(0); err != nil {
+	if err := w.uploadCurrent(0); err != nil {
 		return err
 	}
-	if !w.added {
-		return w.store.present(w.ctx)
+	if !w.hasNewChunks {
+		// No upload has shown that the bucket with the reused chunks is still there.
+		return w.store.checkAvailable(w.ctx)
 	}
 	return nil
 }
 
-// Commit flushes the chunks, and then records them as Record does.
-func (w *Writer) Commit(record func(usage *database.PackUsage, added int64) error) error {
+// Commit calls Flush and then Record.
+func (w *Writer) Commit(record func(usage *database.PackUsage, addedBytes int64) error) error {
 	if err := w.Flush(); err != nil {
 		return err
 	}
 	return w.Record(record)
 }
 
-// Record has record write down what the flushed chunks are for. record must fail with database.ErrCondemned if one of
-// their packs is about to be deleted, and is then called again.
-func (w *Writer) Record(record func(usage *database.PackUsage, added int64) error) error {
+// Record commits the flushed chunks. It calls record, which must save usage in the same transaction as the snapshot.
+//
+// record must fail with database.ErrCondemned if one of the packs is marked for deletion. Record then looks the chunks
+// up again, since compaction has probably moved them, and calls record again. If a chunk is gone, it returns ErrGone.
+func (w *Writer) Record(record func(usage *database.PackUsage, addedBytes int64) error) error {
 	if err := context.Cause(w.ctx); err != nil {
 		return err
 	}
-	for range 5 {
-		usage := &database.PackUsage{Written: w.packs(), Chunks: map[string]database.ChunkSet{}}
-		added := int64(0)
-		for _, pack := range usage.Written {
-			added += pack.Size
-		}
-		for id := range w.used {
-			at, own := w.own[id]
-			if !own {
-				at = (*w.places.Load())[id]
-				if !w.has(id) {
-					return ErrGone
-				}
-			}
-			chunks := usage.Chunks[at.pack.ID]
-			chunks.Set(int(at.row))
-			usage.Chunks[at.pack.ID] = chunks
-		}
-		if err := record(usage, added); !errors.Is(err, database.ErrCondemned) {
+
+	for range maxRecordAttempts {
+		usage, err := w.packUsage()
+		if err != nil {
 			return err
 		}
-		// Compaction has moved some, most likely.
-		if err := w.reload(w.ctx); err != nil {
+		var addedBytes int64
+		for _, pack := range usage.Written {
+			addedBytes += pack.Size
+		}
+
+		if err := record(usage, addedBytes); !errors.Is(err, database.ErrCondemned) {
+			return err
+		}
+		if err := w.reloadIndex(w.ctx); err != nil {
 			return err
 		}
 	}
 	return ErrGone
+}
+
+// packUsage works out which chunks of which packs the snapshot needs.
+func (w *Writer) packUsage() (*database.PackUsage, error) {
+	usage := &database.PackUsage{Written: w.finishedPacks(), Chunks: map[string]database.ChunkSet{}}
+	for id := range w.needed {
+		loc, found := w.newChunks[id]
+		if !found {
+			loc, found = w.findReusable(id)
+		}
+		if !found {
+			return nil, ErrGone
+		}
+		chunks := usage.Chunks[loc.pack.ID]
+		chunks.Set(int(loc.row))
+		usage.Chunks[loc.pack.ID] = chunks
+	}
+	return usage, nil
 }
