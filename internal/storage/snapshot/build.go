@@ -17,196 +17,244 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
-// Limits on a tree, which the server holds in memory while it works on it.
+// The server holds a tree in memory while it works on it, so a tree's size is limited.
 const (
-	MaxEntries  = 1_000_000
-	MaxTreeSize = 256 << 20
-	maxName     = 255
+	// MaxEntries is the most entries that a snapshot's file tree can have.
+	MaxEntries = 1_000_000
+	// maxTreeSize bounds the encoded tree. Its pieces reach this size at about 500 GB of file content.
+	maxTreeSize = 256 << 20
+	// encodedPieceSize is roughly how much each piece adds to the encoded tree.
+	encodedPieceSize = 40
 )
 
-// A page ends after a path whose checksum is a multiple of pageEntries, so an
-// edit rewrites its own page and leaves the others as they were.
-const pageEntries, maxPage = 64, 128 << 10
+// A page ends after any path whose checksum is a multiple of averagePageEntries. The boundaries therefore do not shift
+// when entries are added or removed, and an edit rewrites only its own page.
+const (
+	averagePageEntries = 64
+	maxPageSize        = 128 << 10
+)
 
-// ErrUnusableBase means that a stream counts on something that its base does not have. A scan with no base will do.
-var ErrUnusableBase = errors.New("the base snapshot cannot be built on")
+// ErrUnusableBase means that a stream refers to a file that the base snapshot does not have, or whose chunks are gone.
+// The caller should have the files scanned again without a base.
+var ErrUnusableBase = errors.New("the base snapshot lacks data that the new snapshot refers to")
 
-// Tree is one that has been built.
+// Tree describes a file tree that Build has stored.
 type Tree struct {
-	Pages [][]byte
-	// Size leaves out holes.
-	Entries, Size, Unsettled int64
+	// Pages has the chunk IDs of the tree's pages, for the manifest.
+	Pages   [][]byte
+	Entries int64
+	// Size is the total size of the files, without their holes.
+	Size int64
+	// Unsettled is how many files kept changing while they were read.
+	Unsettled int64
 }
 
-// builder checks all that it is sent, which is a guest's own report.
+// builder turns a layer stream into a tree. The stream comes from the guest, so the builder validates all of it.
 type builder struct {
-	Tree
-
+	tree    Tree
 	chunks  *chunk.Writer
-	content *content
-	// known has the base's entries, and this tree's linked ones, by inode.
-	known map[uint64]*snapshotpb.Entry
-	// pending is the entry whose content may follow, and length how much has.
-	pending *snapshotpb.Entry
-	same    bool
-	length  int64
-	// previous is the last entry that was added.
+	content *contentWriter
+	// byInode has the entries that a Same frame can refer to: the base's, and this tree's files with hard links.
+	byInode map[uint64]*snapshotpb.Entry
+
+	// pending is the entry whose content may still follow, and pendingLength is how much content it has so far.
+	pending       *snapshotpb.Entry
+	pendingLength int64
+	// pendingIsSame is set if pending came in a Same frame, which has no content.
+	pendingIsSame bool
+
+	// previous is the entry that was added last.
 	previous *snapshotpb.Entry
-	page     []byte
-	treeSize int
+	// page is the encoding of the current page so far, and encodedSize is the size of all the pages.
+	page        []byte
+	encodedSize int
 }
 
-// Build stores the tree that a guest's stream describes. base is that of the scan which the guest compared with.
+// Build stores the file tree that a guest's layer stream describes. base has the entries of the snapshot that the guest
+// compared its files with, if there was one.
 func Build(w *chunk.Writer, stream io.Reader, base []*snapshotpb.Entry) (*Tree, error) {
-	b := &builder{chunks: w, content: newContent(w), known: make(map[uint64]*snapshotpb.Entry, len(base))}
-	for _, e := range base {
-		if !e.GetRemoved() {
-			b.known[e.GetInode()] = e
+	b := &builder{chunks: w, content: newContentWriter(w), byInode: make(map[uint64]*snapshotpb.Entry, len(base))}
+	for _, entry := range base {
+		if !entry.GetRemoved() {
+			b.byInode[entry.GetInode()] = entry
 		}
 	}
-	for in := layerstream.NewReader(stream); ; {
+
+	in := layerstream.NewReader(stream)
+	for {
 		frame, err := in.Next()
-		if _, worded := errors.AsType[*errdefs.Error](err); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil && !worded {
-			err = errMalformed("%v", err)
-		} else if err == nil {
-			err = b.take(frame)
+		if errors.Is(err, io.EOF) {
+			return b.finish()
 		}
 		if err != nil {
+			return nil, streamError(err)
+		}
+		if err := b.addFrame(frame); err != nil {
+			return nil, err
+		}
+		if err := b.checkLimits(); err != nil {
 			return nil, err
 		}
 	}
-	if err := b.add(); err != nil {
-		return nil, err
-	} else if b.Entries == 0 {
-		return nil, errMalformed("it has no root")
+}
+
+// streamError reports a stream that cannot be read, unless err is already an error for API users.
+func streamError(err error) error {
+	if _, ok := errors.AsType[*errdefs.Error](err); ok {
+		return err
 	}
-	return &b.Tree, b.endPage()
+	return malformedError("%v", err)
 }
 
-func errMalformed(format string, args ...any) error {
-	return errdefs.New(errdefs.Internal, "the sandbox's files could not be read: %s", fmt.Sprintf(format, args...)).WithHint("try again")
+func malformedError(format string, args ...any) error {
+	return errdefs.New(errdefs.Internal, "the sandbox's files could not be read: %s", fmt.Sprintf(format, args...)).
+		WithHint("try again")
 }
 
-func kindOf(e *snapshotpb.Entry) uint32 { return e.GetMode() & syscall.S_IFMT }
+func (b *builder) checkLimits() error {
+	if b.tree.Entries <= MaxEntries && b.encodedSize+encodedPieceSize*len(b.content.pieces) <= maxTreeSize {
+		return nil
+	}
+	const cause = "the sandbox is too large for a snapshot, which can hold %d new or changed files, or about 500 GB"
+	return errdefs.New(errdefs.TooLarge, cause, MaxEntries).WithHint("remove some files, or put them in a template")
+}
 
-func (b *builder) take(f layerstream.Frame) (err error) {
-	switch {
-	case f.Kind == layerstream.Entry || f.Kind == layerstream.Same:
-		err = b.add()
-		b.pending = f.Entry
-		b.same = f.Kind == layerstream.Same
-		b.length = 0
-	case b.same || kindOf(b.pending) != syscall.S_IFREG:
-		err = errMalformed("there is content for what is not a file")
-	case f.Kind == layerstream.Retract:
+func (b *builder) addFrame(frame layerstream.Frame) error {
+	if frame.Kind == layerstream.Entry || frame.Kind == layerstream.Same {
+		if err := b.addPending(); err != nil {
+			return err
+		}
+		b.pending = frame.Entry
+		b.pendingLength = 0
+		b.pendingIsSame = frame.Kind == layerstream.Same
+		return nil
+	}
+
+	// Every other kind of frame is about the content of the pending file.
+	if b.pendingIsSame || fileType(b.pending) != syscall.S_IFREG {
+		return malformedError("the guest sent content that belongs to no regular file")
+	}
+	switch frame.Kind {
+	case layerstream.Retract:
 		b.pending = nil
-		_, err = b.content.finish()
-	case f.Kind == layerstream.Unstable:
+		_, err := b.content.finishFile()
+		return err
+	case layerstream.Unstable:
 		b.pending.Unsettled = true
-	case f.Length > math.MaxInt64-b.length:
-		err = errMalformed("a file is endless")
-	case f.Kind == layerstream.Hole:
-		b.content.skipped, b.length = b.content.skipped+f.Length, b.length+f.Length
+		return nil
 	default:
-		_, err = b.content.Write(f.Data)
-		b.length += f.Length
+		return b.addContent(frame)
 	}
-	if b.Entries > MaxEntries || b.treeSize+40*len(b.content.pieces) > MaxTreeSize {
-		return errdefs.New(errdefs.TooLarge, "the sandbox has more than a snapshot can hold: %d new or changed files, or about 500 GB", MaxEntries).
-			WithHint("remove some, or put them in a template")
+}
+
+// addContent appends a Data frame or a Hole frame to the pending file.
+func (b *builder) addContent(frame layerstream.Frame) error {
+	if frame.Length > math.MaxInt64-b.pendingLength {
+		return malformedError("a file's size overflows")
 	}
+	b.pendingLength += frame.Length
+
+	if frame.Kind == layerstream.Hole {
+		b.content.skip(frame.Length)
+		return nil
+	}
+	_, err := b.content.Write(frame.Data)
 	return err
 }
 
-// add puts the pending entry in the tree.
-func (b *builder) add() (err error) {
-	e := b.pending
-	b.pending = nil
-	if e == nil {
+// addPending completes the pending entry, if there is one, and adds it to the tree.
+func (b *builder) addPending() error {
+	entry := b.pending
+	if entry == nil {
 		return nil
-	} else if b.same {
-		e, err = b.reuse(e)
+	}
+	b.pending = nil
+
+	var err error
+	if b.pendingIsSame {
+		entry, err = b.resolveSame(entry)
 	} else {
-		e.Pieces, err = b.content.finish()
+		entry.Pieces, err = b.content.finishFile()
 	}
 	if err != nil {
 		return err
 	}
-	if err := b.check(e); err != nil {
+	if err := validateEntry(entry, b.previous); err != nil {
 		return err
 	}
-	b.previous = e
-	if e.GetLinked() {
-		b.known[e.GetInode()] = e
+
+	b.previous = entry
+	if entry.GetLinked() {
+		b.byInode[entry.GetInode()] = entry
 	}
-	for _, piece := range e.GetPieces() {
-		if len(piece.GetChunk()) > 0 {
-			b.Size += piece.GetLength()
+	b.tree.Entries++
+	b.tree.Size += dataSize(entry.GetPieces())
+	if entry.GetUnsettled() {
+		b.tree.Unsettled++
+	}
+	return b.appendToPage(entry)
+}
+
+// resolveSame returns the full entry that a Same frame stands for, and adds its chunks to the snapshot.
+func (b *builder) resolveSame(same *snapshotpb.Entry) (*snapshotpb.Entry, error) {
+	entry := b.byInode[same.GetInode()]
+	if entry == nil {
+		return nil, ErrUnusableBase
+	}
+	if !bytes.Equal(entry.GetPath(), same.GetPath()) {
+		entry = proto.CloneOf(entry)
+		entry.Path = same.GetPath()
+		entry.Managed = false // it was the user who gave the file this name
+	}
+
+	for _, piece := range entry.GetPieces() {
+		if isHole(piece) {
+			continue
+		}
+		if err := b.chunks.Reuse(toChunkID(piece.GetChunk())); err != nil {
+			return nil, ErrUnusableBase
 		}
 	}
-	b.Entries++
-	if e.GetUnsettled() {
-		b.Unsettled++
+	return entry, nil
+}
+
+func (b *builder) appendToPage(entry *snapshotpb.Entry) error {
+	// Concatenated protobuf messages decode as one message, with their repeated fields joined.
+	page, err := proto.MarshalOptions{}.MarshalAppend(b.page, &snapshotpb.Page{Entries: []*snapshotpb.Entry{entry}})
+	if err != nil {
+		return fmt.Errorf("encode an entry of the file tree: %w", err)
 	}
-	before := len(b.page)
-	if b.page, err = (proto.MarshalOptions{}).MarshalAppend(b.page, &snapshotpb.Page{Entries: []*snapshotpb.Entry{e}}); err != nil {
-		return err
-	}
-	b.treeSize += len(b.page) - before
-	if len(b.page) >= maxPage || crc32.ChecksumIEEE(e.GetPath())%pageEntries == 0 {
-		return b.endPage()
+	b.encodedSize += len(page) - len(b.page)
+	b.page = page
+
+	if len(b.page) >= maxPageSize || crc32.ChecksumIEEE(entry.GetPath())%averagePageEntries == 0 {
+		return b.storePage()
 	}
 	return nil
 }
 
-func (b *builder) reuse(same *snapshotpb.Entry) (*snapshotpb.Entry, error) {
-	e := b.known[same.GetInode()]
-	if e == nil {
-		return nil, ErrUnusableBase
-	}
-	if !bytes.Equal(e.GetPath(), same.GetPath()) {
-		e = proto.CloneOf(e)
-		e.Path = same.GetPath()
-		e.Managed = false
-	}
-	for _, piece := range e.GetPieces() {
-		if len(piece.GetChunk()) > 0 && b.chunks.Reuse(idOf(piece.GetChunk())) != nil {
-			return nil, ErrUnusableBase
-		}
-	}
-	return e, nil
-}
-
-func (b *builder) endPage() error {
+func (b *builder) storePage() error {
 	if len(b.page) == 0 {
 		return nil
 	}
 	id, err := b.chunks.Put(b.page)
-	b.Pages = append(b.Pages, id[:])
+	if err != nil {
+		return err
+	}
+	b.tree.Pages = append(b.tree.Pages, id[:])
 	b.page = b.page[:0]
-	return err
+	return nil
 }
 
-// check holds an entry to the order of a walk, so that every tree has each name once, in a folder that it has too.
-func (b *builder) check(e *snapshotpb.Entry) error {
-	path := e.GetPath()
-	before := b.previous.GetPath()
-	cut := bytes.LastIndexByte(path, '/') + 1
-	dir := path[:cut]
-	name := string(path[cut:])
-	ordered := kindOf(b.previous) == syscall.S_IFDIR && bytes.Equal(before, path[:max(cut-1, 0)]) && cut != 1
-	if rest, below := bytes.CutPrefix(before, dir); below && len(rest) > 0 {
-		sibling, _, _ := bytes.Cut(rest, []byte("/"))
-		ordered = string(sibling) < name
+func (b *builder) finish() (*Tree, error) {
+	if err := b.addPending(); err != nil {
+		return nil, err
 	}
-	switch kind := kindOf(e); {
-	case b.previous == nil && len(path) == 0 && kind == syscall.S_IFDIR && !e.GetRemoved():
-	case !ordered || name == "" || name == "." || name == ".." || len(name) > maxName || bytes.IndexByte(path, 0) >= 0:
-		return errMalformed("%.200q is out of place", path)
-	case e.GetRemoved() != (kind == 0) || e.GetLinked() && kind == syscall.S_IFDIR:
-		return errMalformed("%.200q is of no known kind", path)
+	if b.tree.Entries == 0 {
+		return nil, malformedError("the guest sent no root directory")
 	}
-	return nil
+	if err := b.storePage(); err != nil {
+		return nil, err
+	}
+	return &b.tree, nil
 }

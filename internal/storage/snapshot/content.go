@@ -5,54 +5,68 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
-// minHole is the shortest run of zeros that is stored as a hole. Shorter ones compress as well.
-const minHole = 64 << 10
+// minHoleSize is the shortest run of zeros that is stored as a hole. Compression deals with shorter runs just as well.
+const minHoleSize = 64 << 10
 
-var zeros [minHole]byte
+var zeros [minHoleSize]byte
 
-// content turns one file after another into pieces.
-type content struct {
+// contentWriter stores the content of one file after another as pieces.
+type contentWriter struct {
 	splitter *chunk.Splitter
 	pieces   []*snapshotpb.Piece
-	// skipped is the zeros since the last data.
-	skipped int64
+	// pendingZeros is the length of the run of zeros since the last data.
+	pendingZeros int64
 }
 
-func newContent(w *chunk.Writer) *content {
-	c := &content{}
-	c.splitter = chunk.NewSplitter(func(data []byte) error {
-		id, err := w.Put(data)
-		c.pieces = append(c.pieces, &snapshotpb.Piece{Chunk: id[:], Length: int64(len(data))})
-		return err
+func newContentWriter(chunks *chunk.Writer) *contentWriter {
+	w := &contentWriter{}
+	w.splitter = chunk.NewSplitter(func(data []byte) error {
+		id, err := chunks.Put(data)
+		if err != nil {
+			return err
+		}
+		w.pieces = append(w.pieces, &snapshotpb.Piece{Chunk: id[:], Length: int64(len(data))})
+		return nil
 	})
-	return c
+	return w
 }
 
-func (c *content) Write(data []byte) (int, error) {
-	if err := c.endHole(); err != nil {
+// Write appends data to the current file.
+func (w *contentWriter) Write(data []byte) (int, error) {
+	if err := w.flushZeros(); err != nil {
 		return 0, err
 	}
-	return c.splitter.Write(data)
+	return w.splitter.Write(data)
 }
 
-func (c *content) endHole() (err error) {
-	if c.skipped >= minHole {
-		err = c.splitter.Flush()
-		c.pieces = append(c.pieces, &snapshotpb.Piece{Length: c.skipped})
-	} else {
-		_, err = c.splitter.Write(zeros[:c.skipped])
+// skip appends zeros to the current file.
+func (w *contentWriter) skip(length int64) { w.pendingZeros += length }
+
+// flushZeros stores the pending zeros, as a hole if there are enough of them and otherwise as data.
+func (w *contentWriter) flushZeros() error {
+	length := w.pendingZeros
+	w.pendingZeros = 0
+	if length < minHoleSize {
+		_, err := w.splitter.Write(zeros[:length])
+		return err
 	}
-	c.skipped = 0
-	return err
+
+	if err := w.splitter.Flush(); err != nil {
+		return err
+	}
+	w.pieces = append(w.pieces, &snapshotpb.Piece{Length: length})
+	return nil
 }
 
-// finish returns a file's pieces, and is ready for the next.
-func (c *content) finish() ([]*snapshotpb.Piece, error) {
-	err := c.endHole()
-	if err == nil {
-		err = c.splitter.Flush()
+// finishFile returns the pieces of the current file, and starts the next file.
+func (w *contentWriter) finishFile() ([]*snapshotpb.Piece, error) {
+	if err := w.flushZeros(); err != nil {
+		return nil, err
 	}
-	pieces := c.pieces
-	c.pieces = nil
-	return pieces, err
+	if err := w.splitter.Flush(); err != nil {
+		return nil, err
+	}
+	pieces := w.pieces
+	w.pieces = nil
+	return pieces, nil
 }

@@ -9,40 +9,54 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
-// Replay writes the files as a stream for a new guest. Only a stream that is whole gets an end.
+// Replay writes the snapshot's files as a layer stream, from which a new guest restores them. After an error the stream
+// has no end frame, so its reader cannot mistake it for a complete stream.
 func (s *Stored) Replay(ctx context.Context, w io.Writer) error {
 	entries, err := s.Entries(ctx)
 	if err != nil {
 		return err
 	}
+	dropRepeatedContent(entries)
+
 	var ids []chunk.ID
-	sent := map[uint64]bool{}
-	for _, e := range entries {
-		if e.GetLinked() && sent[e.GetInode()] {
-			e.Pieces = nil
-		} else if e.GetLinked() {
-			sent[e.GetInode()] = true
-		}
-		ids = appendIDs(ids, e.GetPieces())
+	for _, entry := range entries {
+		ids = appendChunkIDs(ids, entry.GetPieces())
 	}
+	reader := s.newPieceReader(ctx, ids)
+	defer reader.close()
+
 	out := layerstream.NewWriter(w)
-	pieces := s.readPieces(ctx, ids)
-	defer pieces.cancel()
-	for _, e := range entries {
-		if err := replay(out, e, pieces); err != nil {
+	for _, entry := range entries {
+		if err := replayEntry(out, entry, reader); err != nil {
 			return err
 		}
 	}
 	return out.Close(nil)
 }
 
-func replay(out *layerstream.Writer, e *snapshotpb.Entry, r *pieceReader) error {
-	pieces := e.GetPieces()
-	e.Pieces = nil
-	if err := out.Entry(layerstream.Entry, e); err != nil {
+// dropRepeatedContent leaves the content of a file with several hard links on only the first of its entries.
+func dropRepeatedContent(entries []*snapshotpb.Entry) {
+	seen := map[uint64]bool{}
+	for _, entry := range entries {
+		if !entry.GetLinked() {
+			continue
+		}
+		if seen[entry.GetInode()] {
+			entry.Pieces = nil
+		}
+		seen[entry.GetInode()] = true
+	}
+}
+
+func replayEntry(out *layerstream.Writer, entry *snapshotpb.Entry, reader *pieceReader) error {
+	// The guest gets the content, and never the chunk IDs.
+	pieces := entry.GetPieces()
+	entry.Pieces = nil
+	if err := out.Entry(layerstream.Entry, entry); err != nil {
 		return err
 	}
-	return r.each(pieces, func(offset, length int64, content []byte) error {
+
+	return reader.each(pieces, func(offset, length int64, content []byte) error {
 		if content == nil {
 			return out.Hole(length)
 		}

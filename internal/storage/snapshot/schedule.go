@@ -11,40 +11,61 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// DefaultSchedule keeps about 150 of a busy sandbox's 10,000 a week.
+// DefaultSchedule keeps about 150 of the 10,000 automatic snapshots that a busy sandbox takes in a week.
 const DefaultSchedule = "1m:1h,10m:6h,1h:2d,6h:7d"
 
-// Tier keeps one snapshot of Every so long, until it is as old as For.
+// Tier keeps one snapshot per Every, until the snapshots reach the age For.
 type Tier struct{ Every, For time.Duration }
 
-// Schedule says which automatic snapshots are kept. Its first tier is also how often they are taken. An empty one takes none.
+// Schedule says which automatic snapshots are kept. Its first tier also sets how often they are taken. With an empty
+// schedule, no periodic snapshots are taken.
 type Schedule []Tier
 
-// ParseSchedule reads tiers as EVERY:FOR, or "off".
-func ParseSchedule(text string) (s Schedule, err error) {
+// ParseSchedule parses a list of EVERY:FOR tiers, or "off".
+func ParseSchedule(text string) (Schedule, error) {
 	if strings.EqualFold(strings.TrimSpace(text), "off") {
 		return Schedule{}, nil
 	}
-	for _, item := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-		first, second, _ := strings.Cut(item, ":")
-		every, everyErr := paddock.ParseDuration(first)
-		age, ageErr := paddock.ParseDuration(second)
-		tier := Tier{time.Duration(every), time.Duration(age)}
-		switch {
-		case everyErr != nil || ageErr != nil || tier.Every < time.Second || tier.For < tier.Every:
-			return nil, fmt.Errorf("%q is not EVERY:FOR, with EVERY from 1s up to FOR; write it like %s", item, DefaultSchedule)
-		case len(s) > 0 && (tier.Every <= s[len(s)-1].Every || tier.For <= s[len(s)-1].For):
-			return nil, fmt.Errorf("%q is not sparser and longer than the tier before it; write it like %s", item, DefaultSchedule)
+	items := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	if len(items) == 0 {
+		return nil, fmt.Errorf("the schedule is empty; write it like %s, or off", DefaultSchedule)
+	}
+
+	var schedule Schedule
+	var previous Tier
+	for _, item := range items {
+		tier, ok := parseTier(item)
+		if !ok {
+			return nil, fmt.Errorf("%q is not EVERY:FOR, where EVERY is between 1s and FOR; write it like %s",
+				item, DefaultSchedule)
 		}
-		s = append(s, tier)
+		if tier.Every <= previous.Every || tier.For <= previous.For {
+			return nil, fmt.Errorf("%q must have a longer EVERY and FOR than the tier before it; write it like %s",
+				item, DefaultSchedule)
+		}
+		schedule = append(schedule, tier)
+		previous = tier
 	}
-	if len(s) == 0 {
-		return nil, fmt.Errorf("it is empty; write it like %s, or off", DefaultSchedule)
-	}
-	return s, nil
+	return schedule, nil
 }
 
-// Interval is the time between rolling snapshots, or zero if there are none.
+// parseTier uses the SDK's parser, so that durations are written as in every other setting. No stored format depends on
+// that syntax.
+func parseTier(text string) (Tier, bool) {
+	everyText, forText, _ := strings.Cut(text, ":")
+	every, err := paddock.ParseDuration(everyText)
+	if err != nil {
+		return Tier{}, false
+	}
+	maxAge, err := paddock.ParseDuration(forText)
+	if err != nil {
+		return Tier{}, false
+	}
+	tier := Tier{Every: time.Duration(every), For: time.Duration(maxAge)}
+	return tier, tier.Every >= time.Second && tier.For >= tier.Every
+}
+
+// Interval returns the time between periodic snapshots, or zero if they are off.
 func (s Schedule) Interval() time.Duration {
 	if len(s) == 0 {
 		return 0
@@ -52,31 +73,37 @@ func (s Schedule) Interval() time.Duration {
 	return s[0].Every
 }
 
-// orDefault is for the snapshots that pauses and forks leave, even when none roll.
+// orDefault returns the schedule to prune by. Pauses and forks leave automatic snapshots even if the schedule is off.
 func (s Schedule) orDefault() Schedule {
-	if len(s) == 0 {
-		s, _ = ParseSchedule(DefaultSchedule)
+	if len(s) > 0 {
+		return s
 	}
-	return s
+	schedule, _ := ParseSchedule(DefaultSchedule) // the default is valid
+	return schedule
 }
 
-// RetentionFor is the age at which the last automatic snapshot goes: a team's own setting, or else the schedule's.
+// RetentionFor returns the age at which automatic snapshots expire. That is the team's own setting or, if that is zero,
+// the end of the last tier.
 func (s Schedule) RetentionFor(teamRetention time.Duration) time.Duration {
 	if teamRetention != 0 {
 		return teamRetention
 	}
-	s = s.orDefault()
-	return s[len(s)-1].For
+	tiers := s.orDefault()
+	return tiers[len(tiers)-1].For
 }
 
-// Expired picks the snapshots of a lineage that are no longer kept, given the pasts of its sandboxes.
-// An automatic snapshot is kept for the sake of the sandboxes that can go back to it. Its age counts from
-// when it stopped being a sandbox's newest state, however long before that it was taken.
-func (s Schedule) Expired(lineage []*sandbox.Snapshot, pasts []*sandbox.Past, now time.Time, retention time.Duration) []*sandbox.Snapshot {
+// Expired returns the snapshots of a lineage that are no longer kept, given the histories of the lineage's sandboxes.
+//
+// An automatic snapshot is kept only for the sandboxes that can be rewound to it. Its age counts from when it stopped
+// being a sandbox's newest state, however long before that it was taken.
+func (s Schedule) Expired(
+	lineage []*sandbox.Snapshot, pasts []*sandbox.Past, now time.Time, retention time.Duration,
+) []*sandbox.Snapshot {
 	byID := make(map[string]*sandbox.Snapshot, len(lineage))
 	for _, snap := range lineage {
 		byID[snap.ID] = snap
 	}
+
 	kept := map[string]bool{}
 	for _, past := range pasts {
 		kept[past.Origin] = true
@@ -86,35 +113,43 @@ func (s Schedule) Expired(lineage []*sandbox.Snapshot, pasts []*sandbox.Past, no
 				kept[rewind.Target] = true
 			}
 		}
-		for _, id := range s.orDefault().thin(past.Periods(lineage), byID, now, retention) {
+		for _, id := range s.orDefault().keptFor(past.Periods(lineage), byID, now, retention) {
 			kept[id] = true
 		}
 	}
-	var spent []*sandbox.Snapshot
+
+	var expired []*sandbox.Snapshot
 	for _, snap := range lineage {
-		automatic := snap.Reason != sandbox.Requested && !snap.Pending
-		if snap.Removed() || automatic && !kept[snap.ID] {
-			spent = append(spent, snap)
+		prunable := snap.Reason != sandbox.Requested && !snap.Pending
+		if snap.Removed() || (prunable && !kept[snap.ID]) {
+			expired = append(expired, snap)
 		}
 	}
-	return spent
+	return expired
 }
 
-// thin returns the snapshots that one sandbox keeps: in each slot of time, that of the last period to begin there.
-// A period that outlasts its slot is always the last, so a state that the sandbox was long in is never thinned out.
-func (s Schedule) thin(periods []sandbox.Period, byID map[string]*sandbox.Snapshot, now time.Time, retention time.Duration) []string {
-	// Checkpoints have slots of their own, or each would lose its slot to the files of a minute later.
-	type slot struct {
-		memory bool
-		tier   int
-		start  int64
-	}
-	taken := map[slot]bool{}
+// slot is one interval of a tier, in which one snapshot is kept.
+type slot struct {
+	tier  int
+	start int64
+	// Checkpoints have their own slots. Otherwise each would be displaced by a files-only snapshot a minute later.
+	hasMemory bool
+}
+
+// keptFor returns the IDs of the snapshots that are kept for one sandbox, given the periods for which each was its
+// state. Each slot keeps the snapshot of the last period that began in it. A period that outlasts its slot is always
+// the last, so a state that the sandbox stayed in for long is never pruned early.
+//
+// Snapshots within the first tier, and those of agent turns, are all kept.
+func (s Schedule) keptFor(
+	periods []sandbox.Period, byID map[string]*sandbox.Snapshot, now time.Time, retention time.Duration,
+) []string {
 	var kept []string
-	// A snapshot stands for the sandbox's state until the next one that is kept.
-	until := now
+	filled := map[slot]bool{}
+	// A snapshot represents the sandbox's state until the next snapshot that is kept.
+	supersededAt := now
 	for _, period := range slices.Backward(periods) {
-		age := now.Sub(until)
+		age := now.Sub(supersededAt)
 		if age > retention {
 			break
 		}
@@ -122,24 +157,26 @@ func (s Schedule) thin(periods []sandbox.Period, byID map[string]*sandbox.Snapsh
 		if snap == nil || snap.Removed() {
 			continue
 		}
-		tier := s.tierOf(age)
-		at := slot{memory: snap.HasMemory(), tier: tier, start: period.Since.Truncate(s[tier].Every).UnixNano()}
-		recent := age <= s[0].For
-		if taken[at] && !recent && snap.Reason != sandbox.ForTurn {
+
+		tier := s.tierFor(age)
+		current := slot{tier: tier, start: period.Since.Truncate(s[tier].Every).UnixNano(), hasMemory: snap.HasMemory()}
+		alwaysKept := age <= s[0].For || snap.Reason == sandbox.ForTurn
+		if filled[current] && !alwaysKept {
 			continue
 		}
+
 		kept = append(kept, snap.ID)
-		// A user may remove a requested snapshot at any time, so it displaces no automatic one.
+		// A user may delete a requested snapshot at any time, so it must not displace an automatic snapshot.
 		if snap.Reason != sandbox.Requested {
-			taken[at] = true
-			until = period.Since
+			filled[current] = true
+			supersededAt = period.Since
 		}
 	}
 	return kept
 }
 
-// tierOf returns the index of the tier that covers an age. The last tier goes on for as long as the retention.
-func (s Schedule) tierOf(age time.Duration) int {
+// tierFor returns the index of the tier that covers an age. The last tier extends to the end of the retention.
+func (s Schedule) tierFor(age time.Duration) int {
 	tier := 0
 	for tier < len(s)-1 && age > s[tier].For {
 		tier++

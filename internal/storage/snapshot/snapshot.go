@@ -1,12 +1,16 @@
-// Package snapshot is the format of a snapshot: a manifest, a tree of the files
-// that lie over the template, and perhaps a checkpoint, all as chunks.
+// Package snapshot reads and writes the contents of snapshots, and decides which automatic snapshots to keep. It runs
+// in the server.
+//
+// A snapshot consists of a manifest, a tree of the files that differ from the sandbox's template, and optionally a
+// checkpoint. All of them are stored as chunks. docs/storage-format.md specifies the format.
 package snapshot
 
 import (
 	"bytes"
 	"context"
-	"io"
+	"fmt"
 	"slices"
+	"syscall"
 
 	"google.golang.org/protobuf/proto"
 
@@ -15,156 +19,103 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
-// FormatVersion is the version of the manifests that this release writes.
-const FormatVersion = 1
+// formatVersion is the version of the manifests that this release writes and reads.
+const formatVersion = 1
 
-// Stored is a snapshot that is open for reading.
+// Stored is a stored snapshot that is open for reading. Where a method allows a nil *Stored, that stands for a sandbox
+// with no changes to its template.
 type Stored struct {
 	*snapshotpb.Manifest
 
-	id     chunk.ID
-	chunks *chunk.Reader
+	manifestID chunk.ID
+	chunks     *chunk.Reader
 }
 
-// Open reads a manifest.
-func Open(ctx context.Context, chunks *chunk.Reader, manifest []byte) (*Stored, error) {
-	s := &Stored{Manifest: &snapshotpb.Manifest{}, id: idOf(manifest), chunks: chunks}
-	err := chunks.EachCached(ctx, []chunk.ID{s.id}, func(content []byte) error { return proto.Unmarshal(content, s.Manifest) })
-	if err == nil && s.GetVersion() != FormatVersion {
-		err = errdefs.New(errdefs.Conflict, "the snapshot's format is version %d, and this release reads %d", s.GetVersion(), FormatVersion).
+// Open reads the snapshot whose manifest has the given chunk ID.
+func Open(ctx context.Context, chunks *chunk.Reader, manifestID []byte) (*Stored, error) {
+	s := &Stored{Manifest: &snapshotpb.Manifest{}, manifestID: toChunkID(manifestID), chunks: chunks}
+	err := chunks.EachCached(ctx, []chunk.ID{s.manifestID}, func(content []byte) error {
+		return proto.Unmarshal(content, s.Manifest)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the snapshot's manifest: %w", err)
+	}
+	if s.GetVersion() != formatVersion {
+		const cause = "the snapshot has format version %d, but this release reads only version %d"
+		return nil, errdefs.New(errdefs.Conflict, cause, s.GetVersion(), formatVersion).
 			WithHint("run the later release that wrote it")
 	}
-	return s, err
+	return s, nil
 }
 
-// WriteManifest stores a manifest whose other chunks w has, and returns its ID.
-func WriteManifest(w *chunk.Writer, m *snapshotpb.Manifest) ([]byte, error) {
-	m.Version = FormatVersion
-	content, err := proto.MarshalOptions{Deterministic: true}.Marshal(m)
+// WriteManifest sets a manifest's version, stores it, and returns its chunk ID. Every chunk that the manifest refers to
+// must have been added to w.
+func WriteManifest(w *chunk.Writer, manifest *snapshotpb.Manifest) ([]byte, error) {
+	manifest.Version = formatVersion
+	// Equal manifests must get the same ID, whatever the order of the environment map.
+	content, err := proto.MarshalOptions{Deterministic: true}.Marshal(manifest)
+	if err != nil {
+		return nil, fmt.Errorf("encode the snapshot's manifest: %w", err)
+	}
+	id, err := w.Put(content)
 	if err != nil {
 		return nil, err
 	}
-	id, err := w.Put(content)
-	return id[:], err
+	return id[:], nil
 }
 
-func idOf(raw []byte) (id chunk.ID) {
-	copy(id[:], raw)
-	return id
+// SameFiles reports whether a manifest has exactly this snapshot's file tree. It is false if s is nil.
+func (s *Stored) SameFiles(manifest *snapshotpb.Manifest) bool {
+	return s != nil && slices.EqualFunc(s.GetPages(), manifest.GetPages(), bytes.Equal)
 }
 
-// SameFiles reports whether a manifest has this very tree.
-func (s *Stored) SameFiles(m *snapshotpb.Manifest) bool {
-	return s != nil && slices.EqualFunc(s.GetPages(), m.GetPages(), bytes.Equal)
+// Entries reads the file tree, in depth-first order. The caller may modify the result. It is empty if s is nil.
+func (s *Stored) Entries(ctx context.Context) ([]*snapshotpb.Entry, error) {
+	if s == nil {
+		return nil, nil
+	}
+
+	var entries []*snapshotpb.Entry
+	err := s.chunks.EachCached(ctx, s.pageIDs(), func(content []byte) error {
+		var page snapshotpb.Page
+		if err := proto.Unmarshal(content, &page); err != nil {
+			return fmt.Errorf("decode a page: %w", err)
+		}
+		entries = append(entries, page.GetEntries()...)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the snapshot's file tree: %w", err)
+	}
+	return entries, nil
+}
+
+// FilesSize returns the total size of the snapshot's files, without their holes.
+func (s *Stored) FilesSize(ctx context.Context) (int64, error) {
+	entries, err := s.Entries(ctx)
+	if err != nil {
+		return 0, err
+	}
+	var size int64
+	for _, entry := range entries {
+		size += dataSize(entry.GetPieces())
+	}
+	return size, nil
 }
 
 func (s *Stored) pageIDs() []chunk.ID {
 	ids := make([]chunk.ID, len(s.GetPages()))
 	for i, page := range s.GetPages() {
-		ids[i] = idOf(page)
+		ids[i] = toChunkID(page)
 	}
 	return ids
 }
 
-// Entries reads the tree. A nil snapshot has none.
-func (s *Stored) Entries(ctx context.Context) (entries []*snapshotpb.Entry, err error) {
-	if s == nil {
-		return nil, nil
-	}
-	err = s.chunks.EachCached(ctx, s.pageIDs(), func(content []byte) error {
-		var page snapshotpb.Page
-		err := proto.Unmarshal(content, &page)
-		entries = append(entries, page.GetEntries()...)
-		return err
-	})
-	return entries, err
+func toChunkID(raw []byte) chunk.ID {
+	var id chunk.ID
+	copy(id[:], raw)
+	return id
 }
 
-// Chunks lists all that the files need, and all that the checkpoint needs besides.
-func (s *Stored) Chunks(ctx context.Context) (files, checkpoint []chunk.ID, err error) {
-	entries, err := s.Entries(ctx)
-	files = append(s.pageIDs(), s.id)
-	for _, e := range entries {
-		files = appendIDs(files, e.GetPieces())
-	}
-	for _, part := range s.GetCheckpoint().GetParts() {
-		checkpoint = appendIDs(checkpoint, part.GetPieces())
-	}
-	return files, checkpoint, err
-}
-
-func appendIDs(ids []chunk.ID, pieces []*snapshotpb.Piece) []chunk.ID {
-	for _, piece := range pieces {
-		if len(piece.GetChunk()) > 0 {
-			ids = append(ids, idOf(piece.GetChunk()))
-		}
-	}
-	return ids
-}
-
-func sizeOf(pieces []*snapshotpb.Piece) (size int64) {
-	for _, piece := range pieces {
-		size += piece.GetLength()
-	}
-	return size
-}
-
-// pieceReader hands out the content of a list of chunks one at a time, while more are being fetched.
-type pieceReader struct {
-	contents chan []byte
-	cancel   context.CancelFunc
-	err      error
-}
-
-func (s *Stored) readPieces(ctx context.Context, ids []chunk.ID) *pieceReader {
-	ctx, cancel := context.WithCancel(ctx)
-	r := &pieceReader{contents: make(chan []byte, 2), cancel: cancel}
-	go func() {
-		defer close(r.contents)
-		r.err = s.chunks.Each(ctx, ids, func(content []byte) error {
-			select {
-			case r.contents <- content:
-				return nil
-			case <-ctx.Done():
-				return context.Cause(ctx)
-			}
-		})
-	}()
-	return r
-}
-
-// each calls fn with the next pieces, whose chunks must be the next in the list. A hole has no content.
-func (r *pieceReader) each(pieces []*snapshotpb.Piece, fn func(offset, length int64, content []byte) error) error {
-	offset := int64(0)
-	for _, piece := range pieces {
-		var content []byte
-		if len(piece.GetChunk()) > 0 {
-			var open bool
-			if content, open = <-r.contents; !open {
-				return r.err
-			} else if int64(len(content)) != piece.GetLength() {
-				return chunk.DamagedError("the chunk %x is not as long as its file says", piece.GetChunk()[:8])
-			}
-		}
-		if err := fn(offset, piece.GetLength(), content); err != nil {
-			return err
-		}
-		offset += piece.GetLength()
-	}
-	return nil
-}
-
-// copyPieces writes some content whole, with zeros for its holes.
-func (s *Stored) copyPieces(ctx context.Context, w io.Writer, pieces []*snapshotpb.Piece) error {
-	r := s.readPieces(ctx, appendIDs(nil, pieces))
-	defer r.cancel()
-	return r.each(pieces, func(_, length int64, content []byte) (err error) {
-		for ; content == nil && length > 0 && err == nil; length -= int64(len(zeros)) {
-			_, err = w.Write(zeros[:min(length, int64(len(zeros)))])
-		}
-		if content != nil {
-			_, err = w.Write(content)
-		}
-		return err
-	})
-}
+// fileType returns the type bits of an entry's mode, such as S_IFDIR. They are zero for a removed or a nil entry.
+func fileType(entry *snapshotpb.Entry) uint32 { return entry.GetMode() & syscall.S_IFMT }

@@ -2,281 +2,273 @@ package snapshot
 
 import (
 	"context"
-	"errors"
-	"io"
+	"fmt"
 	"io/fs"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 	"syscall"
-	"time"
-
-	"github.com/erofs/go-erofs"
 
 	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/sys/weakcache"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
-// View is the files as the guest saw them: a tree over its template. Nothing in it is ever opened on the host.
+// maxSymlinks is Linux's limit on the symbolic links that one lookup follows.
+const maxSymlinks = 40
+
+// View is a read-only file system with the files that the guest saw. It lays a snapshot's tree over the template's
+// image, as overlayfs does. Its paths never reach the host's file system.
 type View struct {
 	stored *Stored
 	image  fs.FS
-	*tree
-
-	root *File
+	layer  *layer
+	root   *File
 }
 
-// tree is a snapshot's entries. Views of the same snapshot share it, so it must not be changed.
-type tree struct {
-	// folders has the entries by their folder and name.
-	folders map[string]map[string]*snapshotpb.Entry
-	// top is nil unless the root has an entry of its own.
-	top *snapshotpb.Entry
+// layer is a snapshot's entries, indexed for lookups. Views of the same snapshot share it, so it must not be modified.
+type layer struct {
+	// dirs has the entries by their directory's path, and then by their name.
+	dirs map[string]map[string]*snapshotpb.Entry
+	// root is nil unless the snapshot has an entry for the root directory.
+	root *snapshotpb.Entry
 }
 
-// trees is keyed by a manifest's ID, which only the holder of its key can know, and by the path of the tree's root.
-var trees weakcache.Cache[tree]
+// layers is keyed by a manifest's chunk ID and a mount point. All teams can share it, because nobody can know a chunk's
+// ID without having its key.
+var layers weakcache.Cache[layer]
 
-// File is a name in a view.
-type File struct {
-	// Path is relative to the root, which itself is empty.
-	Path string
-	// Mode is as st_mode.
-	Mode, UID, GID uint32
-	Size           int64
-	Modified       time.Time
-	Target         string
-
-	// entry is nil for one of the template's.
-	entry *snapshotpb.Entry
-	// merged says that the template's folder of this name shows through.
-	merged bool
-}
-
-// Is reports whether there is a file, and it is of a kind such as S_IFDIR.
-func (f *File) Is(kind uint32) bool { return f != nil && f.Mode&syscall.S_IFMT == kind }
-
-// View lays the tree over a template. A nil snapshot gives the template alone, and a nil image the tree.
+// View lays the snapshot's files over a template's image. If s is nil, the view has only the image, and if image is
+// nil, only the snapshot's files.
 func (s *Stored) View(ctx context.Context, image fs.FS) (*View, error) {
-	return s.viewAt(ctx, "/", image)
+	return s.newView(ctx, "/", image)
 }
 
-// MountedView is the view of a volume's tree, whose files have the paths that they would at a mount. Find starts from there.
-func (s *Stored) MountedView(ctx context.Context, at string) (*View, error) {
-	return s.viewAt(ctx, at, nil)
+// MountedView returns a view of a volume's snapshot in which each File has the path that it would have if the volume
+// were mounted at mountPoint. The paths given to Find are still relative to the volume's root.
+func (s *Stored) MountedView(ctx context.Context, mountPoint string) (*View, error) {
+	return s.newView(ctx, mountPoint, nil)
 }
 
-func (s *Stored) viewAt(ctx context.Context, at string, image fs.FS) (*View, error) {
-	// The guest agent makes the layer's root, which hides the template's.
-	v := &View{stored: s, image: image, tree: &tree{}, root: &File{Mode: syscall.S_IFDIR | 0o755}}
+func (s *Stored) newView(ctx context.Context, mountPoint string, image fs.FS) (*View, error) {
+	v := &View{stored: s, image: image, layer: &layer{}}
 	if s != nil {
-		shared, err := trees.Get(ctx, string(s.id[:])+at, func() (*tree, error) { return s.readTree(ctx, at) })
+		key := string(s.manifestID[:]) + mountPoint
+		shared, err := layers.Get(ctx, key, func() (*layer, error) { return s.readLayer(ctx, mountPoint) })
 		if err != nil {
 			return nil, err
 		}
-		v.tree = shared
+		v.layer = shared
 	}
-	if v.top != nil {
-		v.root = fileOf(v.top)
+
+	// The image's root is never visible, because the guest agent creates the writable layer's root with this mode.
+	v.root = &File{Mode: syscall.S_IFDIR | 0o755}
+	if v.layer.root != nil {
+		v.root = fileFromEntry(v.layer.root)
 	}
 	v.root.merged = image != nil
 	return v, nil
 }
 
-func (s *Stored) readTree(ctx context.Context, at string) (*tree, error) {
+func (s *Stored) readLayer(ctx context.Context, mountPoint string) (*layer, error) {
 	entries, err := s.Entries(ctx)
 	if err != nil {
 		return nil, err
 	}
-	t := &tree{folders: map[string]map[string]*snapshotpb.Entry{}}
-	for _, e := range entries {
-		if at != "/" {
-			e.Path = []byte(path.Join(at, string(e.GetPath()))[1:])
+
+	rootPath := mountPoint[1:] // the paths of entries have no leading slash
+	l := &layer{dirs: map[string]map[string]*snapshotpb.Entry{}}
+	for _, entry := range entries {
+		if rootPath != "" {
+			entry.Path = []byte(path.Join(mountPoint, string(entry.GetPath()))[1:])
 		}
-		if string(e.GetPath()) == at[1:] {
-			t.top = e
+		if string(entry.GetPath()) == rootPath {
+			l.root = entry
 			continue
 		}
-		dir, name := path.Split(string(e.GetPath()))
+
+		dir, name := path.Split(string(entry.GetPath()))
 		dir = strings.TrimSuffix(dir, "/")
-		if t.folders[dir] == nil {
-			t.folders[dir] = map[string]*snapshotpb.Entry{}
+		if l.dirs[dir] == nil {
+			l.dirs[dir] = map[string]*snapshotpb.Entry{}
 		}
-		t.folders[dir][name] = e
+		l.dirs[dir][name] = entry
 	}
-	return t, nil
+	return l, nil
 }
 
-// DropTree frees the memory of the view's names. Only Copy works afterwards, on files that were found before.
-func (v *View) DropTree() { v.tree = nil }
+// Root returns the root directory.
+func (v *View) Root() *File { return v.root }
 
-func fileOf(e *snapshotpb.Entry) *File {
-	return &File{
-		Path: string(e.GetPath()), Mode: e.GetMode(), UID: e.GetUid(), GID: e.GetGid(), Size: sizeOf(e.GetPieces()),
-		Modified: time.Unix(0, e.GetModified()), Target: string(e.GetTarget()), entry: e,
+// DropTree releases the memory of the view's entries. Afterwards only Copy works, on files that were found before.
+func (v *View) DropTree() { v.layer = nil }
+
+// Revert makes this view show the image again within the given directories, and in place of the files that Paddock
+// itself wrote, such as /etc/hostname.
+func (v *View) Revert(dirs ...string) {
+	reverted := &layer{dirs: make(map[string]map[string]*snapshotpb.Entry, len(v.layer.dirs)), root: v.layer.root}
+	for parent, shared := range v.layer.dirs {
+		entries := maps.Clone(shared)
+		maps.DeleteFunc(entries, func(name string, entry *snapshotpb.Entry) bool {
+			contains := func(dir string) bool { return sandbox.IsWithin(path.Join("/", parent, name), dir) }
+			return entry.GetManaged() || slices.ContainsFunc(dirs, contains)
+		})
+		reverted.dirs[parent] = entries
 	}
+	v.layer = reverted
 }
 
-var kinds = map[fs.FileMode]uint32{
-	0: syscall.S_IFREG, fs.ModeDir: syscall.S_IFDIR, fs.ModeSymlink: syscall.S_IFLNK, fs.ModeNamedPipe: syscall.S_IFIFO,
-	fs.ModeSocket: syscall.S_IFSOCK, fs.ModeDevice: syscall.S_IFBLK, fs.ModeDevice | fs.ModeCharDevice: syscall.S_IFCHR,
-}
-
-func (v *View) fromImage(name string) (*File, error) {
-	info, err := fs.Lstat(v.image, name)
-	if errors.Is(err, fs.ErrNotExist) || !fs.ValidPath(name) {
-		return nil, nil //nolint:nilnil // absence is ordinary
-	} else if err != nil {
-		return nil, err
-	}
-	f := &File{Path: name, Mode: kinds[info.Mode().Type()] | uint32(info.Mode().Perm()), Modified: info.ModTime(), merged: info.IsDir()}
-	if stat, ok := info.Sys().(*erofs.Stat); ok {
-		f.UID = stat.UID
-		f.GID = stat.GID
-		// The library's FileInfo has these bits where Go does not look for them.
-		for flag, bit := range map[fs.FileMode]uint32{fs.ModeSetuid: syscall.S_ISUID, fs.ModeSetgid: syscall.S_ISGID, fs.ModeSticky: syscall.S_ISVTX} {
-			if stat.Mode&flag != 0 {
-				f.Mode |= bit
-			}
-		}
-	}
-	if f.Is(syscall.S_IFREG) {
-		f.Size = info.Size()
-	} else if f.Is(syscall.S_IFLNK) {
-		f.Target, err = fs.ReadLink(v.image, name)
-	}
-	return f, err
-}
-
-// child returns nil if there is no such name, or dir is not a folder.
-func (v *View) child(dir *File, name string) (f *File, err error) {
+// lookup returns the file with a name in dir. It returns nil if there is no such file, or if dir is not a directory.
+func (v *View) lookup(dir *File, name string) (*File, error) {
 	if !dir.Is(syscall.S_IFDIR) {
-		return nil, nil //nolint:nilnil // absence is ordinary
+		return nil, nil //nolint:nilnil // a missing file is not an error here
 	}
-	e := v.folders[dir.Path][name]
-	if dir.merged && (e == nil || kindOf(e) == syscall.S_IFDIR && !e.GetOpaque()) {
-		f, err = v.fromImage(path.Join(dir.Path, name))
+	entry := v.layer.dirs[dir.Path][name]
+
+	// The image matters if the layer has no entry, or has a directory that does not hide the image's directory.
+	var lower *File
+	if dir.merged && (entry == nil || (fileType(entry) == syscall.S_IFDIR && !entry.GetOpaque())) {
+		var err error
+		lower, err = fileFromImage(v.image, path.Join(dir.Path, name))
+		if err != nil {
+			return nil, err
+		}
 	}
-	if e != nil && !e.GetRemoved() {
-		merged := f.Is(syscall.S_IFDIR)
-		f = fileOf(e)
-		f.merged = merged
+	if entry == nil || entry.GetRemoved() {
+		return lower, nil
 	}
-	return f, err
+
+	file := fileFromEntry(entry)
+	file.merged = lower.Is(syscall.S_IFDIR)
+	return file, nil
 }
 
-// addNames adds those that a folder may hold: the tree's, and if asked the template's.
-func (v *View) addNames(names map[string]bool, dir *File, template bool) error {
+// addNames adds the names that dir may contain to a set, leaving out the image's unless withImage is set. Some names
+// may be those of removed files, for which lookup returns nil.
+func (v *View) addNames(names map[string]bool, dir *File, withImage bool) error {
 	if !dir.Is(syscall.S_IFDIR) {
 		return nil
 	}
-	for name := range v.folders[dir.Path] {
+	for name := range v.layer.dirs[dir.Path] {
 		names[name] = true
 	}
-	if !template || !dir.merged {
+	if !withImage || !dir.merged {
 		return nil
 	}
-	below, err := fs.ReadDir(v.image, path.Clean(dir.Path))
-	for _, entry := range below {
+
+	lower, err := fs.ReadDir(v.image, path.Clean(dir.Path))
+	if err != nil {
+		return fmt.Errorf("list a directory of the template's image: %w", err)
+	}
+	for _, entry := range lower {
 		names[entry.Name()] = true
 	}
-	return err
+	return nil
 }
 
 func (v *View) sortedNames(dir *File) ([]string, error) {
 	names := map[string]bool{}
-	err := v.addNames(names, dir, true)
-	return slices.Sorted(maps.Keys(names)), err
+	if err := v.addNames(names, dir, true); err != nil {
+		return nil, err
+	}
+	return slices.Sorted(maps.Keys(names)), nil
 }
 
-// List returns what a folder holds, by name.
-func (v *View) List(dir *File) (files []*File, err error) {
+// List returns the files in a directory, sorted by name.
+func (v *View) List(dir *File) ([]*File, error) {
 	names, err := v.sortedNames(dir)
+	if err != nil {
+		return nil, err
+	}
+
+	var files []*File
 	for _, name := range names {
-		if f, err := v.child(dir, name); err != nil {
+		file, err := v.lookup(dir, name)
+		if err != nil {
 			return nil, err
-		} else if f != nil {
-			files = append(files, f)
+		}
+		if file != nil {
+			files = append(files, file)
 		}
 	}
-	return files, err
+	return files, nil
 }
 
-// Find resolves an absolute path as the guest would have. With follow, that includes a link at its end.
-func (v *View) Find(name string, follow bool) (*File, error) {
-	trail := []*File{v.root}
-	steps := strings.Split(name, "/")
-	for links := 0; len(steps) > 0; {
-		step := steps[0]
-		steps = steps[1:]
-		if step == "" || step == "." {
-			continue
-		} else if step == ".." {
-			trail = trail[:max(len(trail)-1, 1)]
-			continue
-		}
-		f, err := v.child(trail[len(trail)-1], step)
-		switch {
-		case err != nil:
-			return nil, err
-		case f == nil:
-			return nil, errdefs.New(errdefs.FileNotFound, "%.200q does not exist in the snapshot", name).WithHint("check the path; a relative one starts from the user's home")
-		case !f.Is(syscall.S_IFLNK) || len(steps) == 0 && !follow:
-			trail = append(trail, f)
-			continue
-		case links == 40:
-			return nil, errdefs.New(errdefs.Invalid, "%.200q: too many levels of symbolic links", name).WithHint("check the path")
-		case strings.HasPrefix(f.Target, "/"):
-			trail = trail[:1]
-		}
-		links = links + 1
-		steps = append(strings.Split(f.Target, "/"), steps...)
-	}
-	return trail[len(trail)-1], nil
-}
-
-// Copy writes up to length bytes of a regular file, from an offset on.
-func (v *View) Copy(ctx context.Context, w io.Writer, f *File, offset, length int64) error {
-	out := &window{w: w, skip: offset, room: length}
-	if f.entry != nil {
-		pieces := f.entry.GetPieces()
-		for len(pieces) > 0 && pieces[0].GetLength() <= out.skip {
-			out.skip = out.skip - pieces[0].GetLength()
-			pieces = pieces[1:]
-		}
-		return out.outcome(v.stored.copyPieces(ctx, out, pieces))
-	}
-	file, err := v.image.Open(f.Path)
+// Walk calls fn for each file below dir, in sorted order and with each directory before its contents. A depth of 1
+// visits only the files directly in dir, and a depth of 0 sets no limit.
+func (v *View) Walk(ctx context.Context, dir *File, depth int, fn func(*File) error) error {
+	// Unlike List, this makes one File at a time, since fn may wait for a client and dir may have a million names.
+	names, err := v.sortedNames(dir)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	_, err = io.Copy(out, file)
-	return out.outcome(err)
-}
 
-// window passes on a part of what is written to it, and then fails with io.EOF.
-type window struct {
-	w          io.Writer
-	skip, room int64
-}
+	for _, name := range names {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		file, err := v.lookup(dir, name)
+		if err != nil {
+			return err
+		}
+		if file == nil {
+			continue
+		}
 
-func (w *window) Write(p []byte) (int, error) {
-	skipped := min(w.skip, int64(len(p)))
-	n, err := w.w.Write(p[skipped:][:min(int64(len(p))-skipped, w.room)])
-	w.skip = w.skip - skipped
-	w.room = w.room - int64(n)
-	if err == nil && w.room == 0 {
-		err = io.EOF
+		if err := fn(file); err != nil {
+			return err
+		}
+		if depth != 1 && file.Is(syscall.S_IFDIR) {
+			if err := v.Walk(ctx, file, depth-1, fn); err != nil {
+				return err
+			}
+		}
 	}
-	return len(p), err
+	return nil
 }
 
-func (w *window) outcome(err error) error {
-	if w.room == 0 {
-		return nil
+// Find resolves an absolute path as the guest's kernel would. It follows a symbolic link at the end of the path only if
+// follow is set.
+func (v *View) Find(name string, follow bool) (*File, error) {
+	// resolved has the files from the root down to the current position, so that ".." can go back up.
+	resolved := []*File{v.root}
+	remaining := strings.Split(name, "/")
+	symlinks := 0
+	for len(remaining) > 0 {
+		element := remaining[0]
+		remaining = remaining[1:]
+		switch element {
+		case "", ".":
+			continue
+		case "..":
+			resolved = resolved[:max(len(resolved)-1, 1)]
+			continue
+		}
+
+		file, err := v.lookup(resolved[len(resolved)-1], element)
+		if err != nil {
+			return nil, err
+		}
+		if file == nil {
+			return nil, errdefs.New(errdefs.FileNotFound, "%.200q does not exist in the snapshot", name).
+				WithHint("check the path; a relative path starts from the user's home directory")
+		}
+		if !file.Is(syscall.S_IFLNK) || (len(remaining) == 0 && !follow) {
+			resolved = append(resolved, file)
+			continue
+		}
+
+		symlinks++
+		if symlinks > maxSymlinks {
+			return nil, errdefs.New(errdefs.Invalid, "%.200q: too many levels of symbolic links", name).
+				WithHint("check the path")
+		}
+		if strings.HasPrefix(file.Target, "/") {
+			resolved = resolved[:1]
+		}
+		remaining = append(strings.Split(file.Target, "/"), remaining...)
 	}
-	return err
+	return resolved[len(resolved)-1], nil
 }
