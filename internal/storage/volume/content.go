@@ -14,68 +14,75 @@ import (
 )
 
 const (
-	// pageSize is what is encrypted as one. A page of zeros on the disk is a hole.
+	// pageSize is the unit of encryption. A page that is all zeros on disk is a hole, and is not decrypted.
 	pageSize = 4096
-	// MaxTransfer bounds one read or write.
+	// MaxTransfer is the most bytes that one call can read or write.
 	MaxTransfer = 1 << 20
-	openFiles   = 128
+
+	maxOpenFiles = 128
+	// unshareTempFile is where unshare builds its copy, in the working copy's directory.
+	unshareTempFile = "copying"
 )
 
-var zeros [pageSize]byte
+var zeroPage [pageSize]byte
 
-// file is the content of an inode.
-type file struct {
+func isZero(data []byte) bool { return bytes.Equal(data, zeroPage[:len(data)]) }
+
+func roundUpToPage(size int64) int64 { return (size + pageSize - 1) / pageSize * pageSize }
+
+// pageID identifies the page at an offset in a file, uniquely within the volume. It is also the page's XTS tweak.
+func pageID(number uint32, offset int64) uint64 { return uint64(number)<<32 | uint64(offset/pageSize) }
+
+// contentFile is the host file that has an inode's encrypted content.
+type contentFile struct {
 	*os.File
 
-	// own says that no branch shares it, and that it has nothing past the inode's size.
-	own bool
+	// writable is set once openForWriting has prepared the file.
+	writable bool
 }
 
 func contentPath(dir string, number uint32) string {
 	return filepath.Join(dir, dataDir, fmt.Sprintf("%08x", number))
 }
 
-func (c *WorkingCopy) path(number uint32) string { return contentPath(c.options.Dir, number) }
+func (c *WorkingCopy) contentPath(number uint32) string { return contentPath(c.options.Dir, number) }
 
-func (c *WorkingCopy) closeFile(number uint32) {
-	if f := c.files[number]; f != nil {
-		_ = f.Close()
-		delete(c.files, number)
-	}
-}
-
-func (c *WorkingCopy) closeFiles() {
-	for number := range c.files {
-		c.closeFile(number)
-	}
-}
-
-func (c *WorkingCopy) openFile(number uint32, flags int) (*file, error) {
-	c.closeFile(number)
-	for other := range c.files {
-		if len(c.files) < openFiles {
+// openContent opens a content file anew and caches it. If the cache is full, it evicts an arbitrary file.
+func (c *WorkingCopy) openContent(number uint32, flags int) (*contentFile, error) {
+	c.closeContent(number)
+	for other := range c.openFiles {
+		if len(c.openFiles) < maxOpenFiles {
 			break
 		}
-		c.closeFile(other)
+		c.closeContent(other)
 	}
-	f, err := os.OpenFile(c.path(number), flags, 0o600)
+
+	opened, err := os.OpenFile(c.contentPath(number), flags, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	c.files[number] = &file{File: f}
-	return c.files[number], nil
+	file := &contentFile{File: opened}
+	c.openFiles[number] = file
+	return file, nil
 }
 
-// readEncrypted fills whole pages as they are on the disk.
-func (c *WorkingCopy) readEncrypted(number uint32, pages []byte, offset int64) (err error) {
-	f := c.files[number]
-	n := 0
-	if f == nil {
-		f, err = c.openFile(number, os.O_RDONLY)
+func (c *WorkingCopy) closeContent(number uint32) {
+	if file := c.openFiles[number]; file != nil {
+		_ = file.Close()
+		delete(c.openFiles, number)
 	}
-	if err == nil {
-		n, err = f.ReadAt(pages, offset)
+}
+
+func (c *WorkingCopy) closeAllContent() {
+	for number := range c.openFiles {
+		c.closeContent(number)
 	}
+}
+
+// readEncryptedPages reads whole pages as they are on disk, from a page-aligned offset. A page that the content file
+// lacks, or has only in part, reads as a hole.
+func (c *WorkingCopy) readEncryptedPages(number uint32, pages []byte, offset int64) error {
+	n, err := c.readContentFile(number, pages, offset)
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -83,127 +90,177 @@ func (c *WorkingCopy) readEncrypted(number uint32, pages []byte, offset int64) (
 	return nil
 }
 
-// readPages fills whole pages, from one on.
+func (c *WorkingCopy) readContentFile(number uint32, into []byte, offset int64) (int, error) {
+	if file := c.openFiles[number]; file != nil {
+		return file.ReadAt(into, offset)
+	}
+	file, err := c.openContent(number, os.O_RDONLY)
+	if err != nil {
+		return 0, err
+	}
+	return file.ReadAt(into, offset)
+}
+
+// readPages reads and decrypts whole pages, from a page-aligned offset.
 func (c *WorkingCopy) readPages(number uint32, pages []byte, offset int64) error {
-	if err := c.readEncrypted(number, pages, offset); err != nil {
+	if err := c.readEncryptedPages(number, pages, offset); err != nil {
 		return err
 	}
-	if c.earlier != nil {
-		if err := c.earlier.restore(number, pages, offset); err != nil {
+	if c.pinnedPages != nil {
+		if err := c.pinnedPages.restore(number, pages, offset); err != nil {
 			return err
 		}
 	}
-	for ; len(pages) > 0; pages, offset = pages[pageSize:], offset+pageSize {
-		if page := pages[:pageSize]; !bytes.Equal(page, zeros[:]) {
-			c.pages.Decrypt(page, page, sector(number, offset))
+
+	for at := 0; at < len(pages); at += pageSize {
+		page := pages[at:][:pageSize]
+		if !isZero(page) {
+			c.contentCipher.Decrypt(page, page, pageID(number, offset+int64(at)))
 		}
 	}
 	return nil
 }
 
-func sector(number uint32, offset int64) uint64 { return uint64(number)<<32 | uint64(offset/pageSize) }
+// writePages encrypts whole pages in place, and writes them at a page-aligned offset.
+func (c *WorkingCopy) writePages(file *contentFile, number uint32, pages []byte, offset int64) error {
+	for at := 0; at < len(pages); at += pageSize {
+		page := pages[at:][:pageSize]
+		c.contentCipher.Encrypt(page, page, pageID(number, offset+int64(at)))
+	}
+	_, err := file.WriteAt(pages, offset)
+	return err
+}
 
-func (c *WorkingCopy) read(n *node, offset, length int64) ([]byte, error) {
+// readContent returns up to length bytes of a file, from any offset.
+func (c *WorkingCopy) readContent(n *node, offset, length int64) ([]byte, error) {
 	length = min(length, n.GetSize()-offset)
 	if length <= 0 {
 		return nil, nil
 	}
+
 	skip := offset % pageSize
-	pages := make([]byte, room(skip+length))
-	return pages[skip:][:length], c.readPages(n.GetNumber(), pages, offset-skip)
-}
-
-// writePages encrypts them in place.
-func (c *WorkingCopy) writePages(f *file, number uint32, pages []byte, offset int64) error {
-	for at := 0; at < len(pages); at += pageSize {
-		page := pages[at:][:pageSize]
-		c.pages.Encrypt(page, page, sector(number, offset+int64(at)))
+	pages := make([]byte, roundUpToPage(skip+length))
+	if err := c.readPages(n.GetNumber(), pages, offset-skip); err != nil {
+		return nil, err
 	}
-	_, err := f.WriteAt(pages, offset)
-	return err
+	return pages[skip:][:length], nil
 }
 
-// write leaves the inode to its caller.
-func (c *WorkingCopy) write(n *node, offset int64, data []byte) error {
-	if err := c.takeSpace(room(int64(len(data)))); err != nil {
+// writeContent writes data to a file at any offset. The caller must update the inode.
+func (c *WorkingCopy) writeContent(n *node, offset int64, data []byte) error {
+	length := int64(len(data))
+	if err := c.claimHostSpace(roundUpToPage(length)); err != nil {
 		return err
 	}
-	f, err := c.own(n)
-	skip := offset % pageSize
-	pages := make([]byte, room(skip+int64(len(data))))
-	first := offset - skip
-	last := int64(len(pages) - pageSize)
-	if err == nil && skip > 0 && first < n.GetSize() {
-		err = c.readPages(n.GetNumber(), pages[:pageSize], first)
-	}
-	if end := offset + int64(len(data)); err == nil && end%pageSize > 0 && end < n.GetSize() && (last > 0 || skip == 0) {
-		err = c.readPages(n.GetNumber(), pages[last:], first+last)
-	}
+	file, err := c.openForWriting(n)
 	if err != nil {
 		return err
 	}
+
+	skip := offset % pageSize
+	start := offset - skip
+	end := offset + length
+	pages := make([]byte, roundUpToPage(skip+length))
+
+	// If data covers only part of its first or its last page, the rest of that page must be preserved.
+	if skip > 0 && start < n.GetSize() {
+		if err := c.readPages(n.GetNumber(), pages[:pageSize], start); err != nil {
+			return err
+		}
+	}
+	lastPage := int64(len(pages) - pageSize)
+	alreadyRead := lastPage <= 0 && skip > 0
+	if end%pageSize > 0 && end < n.GetSize() && !alreadyRead {
+		if err := c.readPages(n.GetNumber(), pages[lastPage:], start+lastPage); err != nil {
+			return err
+		}
+	}
+
 	copy(pages[skip:], data)
-	return c.writePages(f, n.GetNumber(), pages, first)
+	return c.writePages(file, n.GetNumber(), pages, start)
 }
 
-// own opens a file for writing. A crash or a truncation may have left bytes past its end, which must not come back.
-func (c *WorkingCopy) own(n *node) (*file, error) {
-	number := n.GetNumber()
-	size := n.GetSize()
-	if f := c.files[number]; f != nil && f.own {
-		return f, nil
+// openForWriting returns a file's content file, after making sure that no branch shares it, and that it has only zeros
+// past the inode's size. A crash or a truncation may have left data there, which would reappear when the file grows.
+func (c *WorkingCopy) openForWriting(n *node) (*contentFile, error) {
+	number, size := n.GetNumber(), n.GetSize()
+	if file := c.openFiles[number]; file != nil && file.writable {
+		return file, nil
 	}
+
 	var stat syscall.Stat_t
-	if syscall.Stat(c.path(number), &stat) != nil {
-		c.made++
+	if err := syscall.Stat(c.contentPath(number), &stat); err != nil {
+		c.dirChanges++ // the file is about to be created
 	} else if stat.Nlink > 1 {
-		if err := c.takeSpace(min(size, stat.Blocks*512)); err != nil {
+		if err := c.claimHostSpace(min(size, stat.Blocks*512)); err != nil {
 			return nil, err
 		}
 		if err := c.unshare(number, size); err != nil {
 			return nil, err
 		}
 	}
-	f, err := c.openFile(number, os.O_RDWR|os.O_CREATE)
-	if err == nil && stat.Size > room(size) {
-		err = f.Truncate(room(size))
-	}
-	if tail := size % pageSize; err == nil && tail > 0 {
-		page := make([]byte, pageSize)
-		if err = c.readPages(number, page, size-tail); err == nil && !bytes.Equal(page[tail:], zeros[tail:]) {
-			clear(page[tail:])
-			err = c.writePages(f, number, page, size-tail)
-		}
-	}
+
+	file, err := c.openContent(number, os.O_RDWR|os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
-	f.own = true
-	if len(c.written) < openFiles {
+	if stat.Size > roundUpToPage(size) {
+		if err := file.Truncate(roundUpToPage(size)); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.clearTail(file, number, size); err != nil {
+		return nil, err
+	}
+
+	file.writable = true
+	if len(c.written) < maxTrackedWrites {
 		c.written = append(c.written, number)
 	}
-	return f, nil
+	return file, nil
 }
 
-// unshare replaces a file that a branch has too with a copy.
+// clearTail zeroes the part of a file's last page that lies past its size.
+func (c *WorkingCopy) clearTail(file *contentFile, number uint32, size int64) error {
+	used := size % pageSize
+	if used == 0 {
+		return nil
+	}
+
+	page := make([]byte, pageSize)
+	if err := c.readPages(number, page, size-used); err != nil {
+		return err
+	}
+	if isZero(page[used:]) {
+		return nil
+	}
+	clear(page[used:])
+	return c.writePages(file, number, page, size-used)
+}
+
+// unshare replaces a content file that is hard-linked to a branch with a private copy.
 func (c *WorkingCopy) unshare(number uint32, size int64) error {
-	temp := filepath.Join(c.options.Dir, "copying")
-	defer os.Remove(temp)
-	to, err := os.OpenFile(temp, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	tempPath := filepath.Join(c.options.Dir, unshareTempFile)
+	defer os.Remove(tempPath)
+	private, err := os.OpenFile(tempPath, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	defer to.Close()
+	defer private.Close()
+
 	if size > 0 {
-		from, err := os.Open(c.path(number))
+		shared, err := os.Open(c.contentPath(number))
 		if err != nil {
 			return err
 		}
-		defer from.Close()
-		if err := errors.Join(sparse.Clone(to, from), to.Sync()); err != nil {
+		defer shared.Close()
+		if err := sparse.Clone(private, shared); err != nil {
+			return fmt.Errorf("copy a file that is shared with another working copy: %w", err)
+		}
+		if err := private.Sync(); err != nil {
 			return err
 		}
 	}
-	c.made++
-	return os.Rename(temp, c.path(number))
+	c.dirChanges++
+	return os.Rename(tempPath, c.contentPath(number))
 }

@@ -10,7 +10,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -19,136 +18,215 @@ import (
 )
 
 const (
-	// heading begins a journal, and gives the version of the format.
-	heading   = "paddock volume 1\n"
-	maxRecord = 8 << 20
+	// journalHeader is the first line of a journal. It ends in the format's version.
+	journalHeader       = journalHeaderPrefix + "1\n"
+	journalHeaderPrefix = "paddock volume "
+
+	// recordPrefixSize is the size of the number before each record, which gives the record's size.
+	recordPrefixSize = 4
+	maxRecordSize    = 8 << 20
+
+	// A journal is compacted when it exceeds twice its compacted length by compactionSlack.
+	compactionSlack = 1 << 20
+	// compactedBytesPerName estimates the compacted length of a journal that has just been loaded.
+	compactedBytesPerName = 100
 )
 
-// journal is a file of sealed records. One that is cut short or does not open is its end.
+// journal is an append-only file of encrypted records. The first record that is truncated or fails to decrypt marks its
+// end, so a crash in the middle of an append loses only that record.
 type journal struct {
-	*os.File
-
-	sealer cipher.AEAD
-	// length is where the next record goes, and compact about how long a rewrite would be.
-	length, compact int64
+	file *os.File
+	aead cipher.AEAD
+	// length is the offset of the next record.
+	length int64
+	// compactedLength is roughly how long the journal was when it last had no obsolete records.
+	compactedLength int64
 	buffer          []byte
 }
 
-func position(offset int64) []byte { return binary.LittleEndian.AppendUint64(nil, uint64(offset)) }
+func newJournal(file *os.File, aead cipher.AEAD) *journal {
+	return &journal{file: file, aead: aead, length: int64(len(journalHeader))}
+}
 
-func (j *journal) add(r *volumepb.Record) error {
-	plain, err := proto.Marshal(r)
+// additionalData binds the next record to its offset, so that records cannot be reordered.
+func (j *journal) additionalData() []byte {
+	return binary.LittleEndian.AppendUint64(nil, uint64(j.length))
+}
+
+func (j *journal) append(record *volumepb.Record) error {
+	plaintext, err := proto.Marshal(record)
 	if err != nil {
-		return err
+		return fmt.Errorf("encode a journal record: %w", err)
 	}
-	nonce := make([]byte, j.sealer.NonceSize())
-	rand.Read(nonce)
-	j.buffer = binary.LittleEndian.AppendUint32(j.buffer[:0], uint32(len(nonce)+len(plain)+j.sealer.Overhead()))
-	j.buffer = j.sealer.Seal(append(j.buffer, nonce...), nonce, plain, position(j.length))
-	if _, err := j.WriteAt(j.buffer, j.length); err != nil {
-		return errors.Join(err, j.Truncate(j.length)) // a pin takes the file's size for the journal's length
+	nonce := make([]byte, j.aead.NonceSize())
+	_, _ = rand.Read(nonce) // never fails
+
+	size := len(nonce) + len(plaintext) + j.aead.Overhead()
+	j.buffer = binary.LittleEndian.AppendUint32(j.buffer[:0], uint32(size))
+	j.buffer = append(j.buffer, nonce...)
+	j.buffer = j.aead.Seal(j.buffer, nonce, plaintext, j.additionalData())
+	if _, err := j.file.WriteAt(j.buffer, j.length); err != nil {
+		// A partial record must not stay, because a pin takes the file's size as the journal's length.
+		return errors.Join(err, j.file.Truncate(j.length))
 	}
 	j.length += int64(len(j.buffer))
 	return nil
 }
 
-// next returns io.EOF at the end.
-func (j *journal) next(in io.Reader) (*volumepb.Record, error) {
-	var length uint32
-	err := binary.Read(in, binary.LittleEndian, &length)
-	if err == nil && (length > maxRecord || int(length) < j.sealer.NonceSize()) {
-		return nil, io.EOF
-	}
-	sealed := make([]byte, length)
-	if err == nil {
-		_, err = io.ReadFull(in, sealed)
-	}
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, io.EOF
-	} else if err != nil {
+// readRecord reads the next record from in, which must be at j.length. It returns io.EOF at the end of the journal.
+func (j *journal) readRecord(in io.Reader) (*volumepb.Record, error) {
+	var prefix [recordPrefixSize]byte
+	if err := readOrEOF(in, prefix[:]); err != nil {
 		return nil, err
 	}
-	plain, err := j.sealer.Open(nil, sealed[:j.sealer.NonceSize()], sealed[j.sealer.NonceSize():], position(j.length))
+	size := binary.LittleEndian.Uint32(prefix[:])
+	nonceSize := j.aead.NonceSize()
+	if size > maxRecordSize || int(size) < nonceSize {
+		return nil, io.EOF
+	}
+
+	encrypted := make([]byte, size)
+	if err := readOrEOF(in, encrypted); err != nil {
+		return nil, err
+	}
+	plaintext, err := j.aead.Open(nil, encrypted[:nonceSize], encrypted[nonceSize:], j.additionalData())
 	if err != nil {
 		return nil, io.EOF
 	}
-	j.length += 4 + int64(length)
-	r := &volumepb.Record{}
-	return r, proto.Unmarshal(plain, r)
+	j.length += recordPrefixSize + int64(size)
+
+	record := &volumepb.Record{}
+	if err := proto.Unmarshal(plaintext, record); err != nil {
+		return nil, fmt.Errorf("decode a journal record: %w", err)
+	}
+	return record, nil
 }
 
-// load reads up to limit bytes of a journal. It fails with fs.ErrNotExist if the copy was never whole.
-func (c *WorkingCopy) load(path string, limit int64) error {
+// readOrEOF fills a buffer from a journal, or returns io.EOF if the journal ends first.
+func readOrEOF(in io.Reader, into []byte) error {
+	_, err := io.ReadFull(in, into)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return io.EOF
+	}
+	if err != nil {
+		return fmt.Errorf("read the volume's journal: %w", err)
+	}
+	return nil
+}
+
+// loadJournal builds the tree from up to limit bytes of a journal. It fails with fs.ErrNotExist if the working copy was
+// never completed.
+func (c *WorkingCopy) loadJournal(path string, limit int64) error {
 	flags := os.O_RDWR
 	if c.options.ReadOnly {
 		flags = os.O_RDONLY
 	}
-	f, err := os.OpenFile(path, flags, 0)
+	file, err := os.OpenFile(path, flags, 0)
 	if err != nil {
 		return err
 	}
-	c.journal = &journal{File: f, sealer: c.sealer, length: int64(len(heading))}
-	in := bufio.NewReaderSize(io.LimitReader(f, limit), 64<<10)
-	if line, _ := in.ReadString('\n'); line != heading && strings.HasPrefix(line, "paddock volume ") {
-		return fmt.Errorf("the working copy is a %.30q, which a later release wrote", line)
-	}
-	for {
-		r, err := c.journal.next(in)
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return err
-		}
-		c.apply(r)
-	}
-	c.journal.compact = 100 * c.names
-	if c.nodes[RootInode] == nil {
-		return fmt.Errorf("the journal has no root: %w", fs.ErrNotExist)
-	} else if c.options.ReadOnly {
-		return nil
-	}
-	if info, err := f.Stat(); err != nil || info.Size() == c.journal.length {
+	c.journal = newJournal(file, c.journalCipher)
+
+	if err := c.replayJournal(bufio.NewReaderSize(io.LimitReader(file, limit), 64<<10)); err != nil {
 		return err
 	}
-	// A pin counts the torn record that is cut off here, and would take a new record in its place for part of the past.
+	c.journal.compactedLength = compactedBytesPerName * c.nameCount
+	if c.nodes[RootInode] == nil {
+		return fmt.Errorf("the volume's journal has no root directory: %w", fs.ErrNotExist)
+	}
+	if c.options.ReadOnly {
+		return nil
+	}
+	return c.truncateTornRecord()
+}
+
+func (c *WorkingCopy) replayJournal(in *bufio.Reader) error {
+	// A journal whose header is damaged has no readable records, so it needs no error here.
+	header, _ := in.ReadString('\n')
+	if header != journalHeader && strings.HasPrefix(header, journalHeaderPrefix) {
+		return fmt.Errorf("the volume's working copy has the format %.30q, which a later release wrote", header)
+	}
+
+	for {
+		record, err := c.journal.readRecord(in)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		c.apply(record)
+	}
+}
+
+// truncateTornRecord removes whatever a crash left after the journal's last complete record.
+func (c *WorkingCopy) truncateTornRecord() error {
+	info, err := c.journal.file.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Size() == c.journal.length {
+		return nil
+	}
+	// A pin's length may include the torn record, and the pin would then include a new record that takes its place.
 	if err := RemovePins(c.options.Dir); err != nil {
 		return err
 	}
-	return f.Truncate(c.journal.length)
+	return c.journal.file.Truncate(c.journal.length)
 }
 
-// writeJournal gives a folder a journal of the tree alone, whole or not at all.
+// writeJournal atomically gives dir a journal that has the current tree and none of its history.
 func (c *WorkingCopy) writeJournal(dir string) (*journal, error) {
-	f, err := os.OpenFile(filepath.Join(dir, journalFile+".new"), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	path := journalPath(dir)
+	file, err := os.OpenFile(path+".new", os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	j := &journal{File: f, sealer: c.sealer, length: int64(len(heading))}
-	if _, err = f.WriteString(heading); err == nil {
-		err = c.records(j.add)
+
+	j := newJournal(file, c.journalCipher)
+	if err := j.writeTreeAndRename(&c.tree, path); err != nil {
+		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
 	}
-	if err == nil {
-		err = f.Sync()
-	}
-	if err == nil {
-		err = os.Rename(f.Name(), filepath.Join(dir, journalFile))
-	}
-	if err != nil {
-		return nil, errors.Join(err, f.Close(), os.Remove(f.Name()))
-	}
-	j.compact = j.length
+	j.compactedLength = j.length
 	return j, nil
 }
 
-func (c *WorkingCopy) compact() error {
+func (j *journal) writeTreeAndRename(t *tree, path string) error {
+	if _, err := j.file.WriteString(journalHeader); err != nil {
+		return err
+	}
+	for record := range t.records() {
+		if err := j.append(record); err != nil {
+			return err
+		}
+	}
+	if err := j.file.Sync(); err != nil {
+		return err
+	}
+	return os.Rename(j.file.Name(), path)
+}
+
+// compactIfLarge compacts the journal if most of it is obsolete. If that fails, the old journal stays in use, and the
+// next attempt comes when it has doubled again.
+func (c *WorkingCopy) compactIfLarge() {
+	if c.journal.length <= 2*c.journal.compactedLength+compactionSlack {
+		return
+	}
+	if err := c.replaceJournal(); err != nil {
+		c.journal.compactedLength = c.journal.length
+	}
+}
+
+// replaceJournal switches the working copy to a new journal of its current tree.
+func (c *WorkingCopy) replaceJournal() error {
 	j, err := c.writeJournal(c.options.Dir)
 	if err != nil {
 		return err
 	}
 	if c.journal != nil {
-		_ = c.journal.Close()
+		_ = c.journal.file.Close()
 	}
 	c.journal = j
-	c.made = c.made + 1
+	c.dirChanges++
 	return nil
 }

@@ -1,36 +1,38 @@
 package volume
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
-	"io"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/paddock-run/paddock/internal/wire/gen/volumepb"
 )
 
-// These change a copy by path, for a caller with no guest. They follow no link, and fail with a syscall.Errno.
+// The server uses the methods in this file and in put.go to edit a volume that no sandbox has mounted. They take paths
+// and never follow symbolic links. Since no guest can have a file open, they drop a file with its last name.
 
-func steps(name string) []string {
+const (
+	// defaultOwner is the user and group ID of the files that these methods create. It is also that of the built-in
+	// templates' user.
+	defaultOwner    = 1000
+	defaultDirMode  = 0o755
+	defaultFileMode = 0o644
+)
+
+// splitPath returns the elements of a cleaned path. The root has none.
+func splitPath(name string) []string {
 	return strings.FieldsFunc(path.Clean("/"+name), func(r rune) bool { return r == '/' })
 }
 
-// descend makes the folders that are missing, unless mode is 0.
-func (c *WorkingCopy) descend(steps []string, mode uint32) (n *node, err error) {
-	n = c.nodes[RootInode]
-	for _, step := range steps {
-		folder := n
-		if n, err = c.existing(folder, []byte(step)); errors.Is(err, syscall.ENOENT) && mode != 0 {
-			n, err = c.create(folder, &volumepb.Call{Name: []byte(step), Mode: new(syscall.S_IFDIR | mode), Uid: new(uint32(Owner)), Gid: new(uint32(Owner))})
-		}
+// resolve returns the node at the end of a path.
+func (c *WorkingCopy) resolve(elements []string) (*node, error) {
+	n := c.nodes[RootInode]
+	for _, name := range elements {
+		var err error
+		n, err = c.lookupExisting(n, []byte(name))
 		if err != nil {
 			return nil, err
 		}
@@ -38,196 +40,177 @@ func (c *WorkingCopy) descend(steps []string, mode uint32) (n *node, err error) 
 	return n, nil
 }
 
-// place finds the folder of a name, which is not the root.
-func (c *WorkingCopy) place(name string, mode uint32) (folder *node, last []byte, err error) {
-	all := steps(name)
-	if len(all) == 0 {
+// resolveOrMkdir is like resolve, but creates each missing element as a directory with the given permissions.
+func (c *WorkingCopy) resolveOrMkdir(elements []string, mode uint32) (*node, error) {
+	n := c.nodes[RootInode]
+	for _, name := range elements {
+		child, err := c.lookupExisting(n, []byte(name))
+		if errors.Is(err, syscall.ENOENT) {
+			child, err = c.create(n, []byte(name), c.newInode(syscall.S_IFDIR|mode, defaultOwner, defaultOwner), nil)
+		}
+		if err != nil {
+			return nil, err
+		}
+		n = child
+	}
+	return n, nil
+}
+
+// resolveParent returns the parent of a path, and the path's last element. It fails with EBUSY for the root.
+func (c *WorkingCopy) resolveParent(name string) (dir *node, base []byte, err error) {
+	elements := splitPath(name)
+	if len(elements) == 0 {
 		return nil, nil, syscall.EBUSY
 	}
-	folder, err = c.descend(all[:len(all)-1], mode)
-	return folder, []byte(all[len(all)-1]), err
+	last := len(elements) - 1
+	dir, err = c.resolve(elements[:last])
+	return dir, []byte(elements[last]), err
 }
 
-// discard drops a node that has just lost a name, if that was its last.
-func (c *WorkingCopy) discard(n *node, err error) error {
-	if err != nil || n == nil || !n.removed() {
-		return err
+// makeParent is like resolveParent, but creates the parent directories that are missing.
+func (c *WorkingCopy) makeParent(name string) (dir *node, base []byte, err error) {
+	elements := splitPath(name)
+	if len(elements) == 0 {
+		return nil, nil, syscall.EBUSY
 	}
-	return c.commit(&volumepb.Record{Dropped: []uint32{n.GetNumber()}})
+	last := len(elements) - 1
+	dir, err = c.resolveOrMkdir(elements[:last], defaultDirMode)
+	return dir, []byte(elements[last]), err
 }
 
-// Mkdir makes a folder and its parents.
+// Mkdir creates a directory and its parents, like mkdir -p. mode applies only to the last directory, and 0 means 0755.
 func (c *WorkingCopy) Mkdir(name string, mode uint32) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, _, err := c.place(name, 0o755); err != nil && !errors.Is(err, syscall.EBUSY) {
+	if mode == 0 {
+		mode = defaultDirMode
+	}
+
+	if _, _, err := c.makeParent(name); err != nil && !errors.Is(err, syscall.EBUSY) {
 		return err
 	}
-	n, err := c.descend(steps(name), cmp.Or(mode, 0o755))
-	if err == nil && !n.is(syscall.S_IFDIR) {
-		return syscall.EEXIST
-	}
-	return err
-}
-
-// File is what Put writes: a link if it has a target.
-type File struct {
-	// Mode, if nil, is that of the file that it replaces.
-	Mode *uint32
-	// KeepMode applies Mode only to a new file. A file that is replaced keeps its own mode, as with cp.
-	KeepMode bool
-	Modified time.Time
-	Target   string
-	Content  io.Reader
-}
-
-// Put replaces a file or a link, whole or not at all, and makes its parents.
-func (c *WorkingCopy) Put(name string, f File) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	folder, last, err := c.place(name, 0o755)
-	if errors.Is(err, syscall.EBUSY) || strings.HasSuffix(name, "/") {
-		return syscall.EISDIR
-	} else if err != nil {
-		return err
-	}
-	inode := c.newInode(syscall.S_IFREG|0o644, Owner, Owner)
-	old, _ := c.child(folder, last)
-	if old == nil {
-		err = c.vacant(folder, last)
-	} else if err = replaceable(old, false); old.is(syscall.S_IFREG) {
-		inode.Mode = old.GetMode() &^ 0o7000
-		inode.Uid = old.GetUid()
-		inode.Gid = old.GetGid()
-		if f.KeepMode {
-			f.Mode = nil
-		}
-	}
-	if f.Target != "" {
-		inode.Mode = syscall.S_IFLNK | 0o777
-		inode.Target = []byte(f.Target)
-		f.Mode = nil
-	}
-	if len(f.Target) > maxTarget {
-		err = syscall.ENAMETOOLONG
-	}
-	if err == nil {
-		err = c.commit(&volumepb.Record{Inodes: []*volumepb.Inode{inode}})
-	}
+	n, err := c.resolveOrMkdir(splitPath(name), mode)
 	if err != nil {
 		return err
 	}
-	n := c.nodes[inode.GetNumber()]
-	if err := c.fill(n, old, f); err != nil {
-		return cmp.Or(err, c.discard(n, nil))
+	if !n.isDir() {
+		return syscall.EEXIST
 	}
-	r := &volumepb.Record{Inodes: []*volumepb.Inode{folder.written()}, Links: []*volumepb.Link{naming(folder, last, n.GetNumber())}}
-	if old != nil {
-		r.Inodes = append(r.Inodes, old.touched())
-	}
-	return c.discard(old, c.commit(r))
+	return nil
 }
 
-// fill may use the room of the file that is to be replaced.
-func (c *WorkingCopy) fill(n, old *node, f File) error {
-	if old != nil && old.links == 1 {
-		c.used -= room(old.GetSize())
-		defer func() { c.used += room(old.GetSize()) }()
-	}
-	for part := new(bytes.Buffer); f.Content != nil; part.Reset() {
-		_, err := io.CopyN(part, f.Content, MaxTransfer)
-		if errors.Is(err, io.EOF) {
-			f.Content = nil
-		} else if err != nil {
-			return err
-		}
-		if err := c.writeAt(n, n.GetSize(), part.Bytes()); err != nil {
-			return err
-		}
-	}
-	return c.set(n, &volumepb.Call{Mode: f.Mode, Modified: new(cmp.Or(f.Modified, time.Now()).UnixNano())})
-}
-
-// Link gives a file another name, in place of what has it.
+// Link makes name a hard link to an existing file. It creates name's parents, and replaces a file that has that name.
 func (c *WorkingCopy) Link(existing, name string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n, err := c.descend(steps(existing), 0)
-	folder, last, placeErr := c.place(name, 0o755)
-	if err := cmp.Or(err, placeErr); err != nil {
+	n, err := c.resolve(splitPath(existing))
+	if err != nil {
 		return err
 	}
-	if old, _ := c.child(folder, last); old == n {
+	dir, base, err := c.makeParent(name)
+	if err != nil {
+		return err
+	}
+
+	replaced, err := c.lookup(dir, base)
+	if err != nil {
+		return err
+	}
+	if replaced == n {
 		return nil
-	} else if old != nil {
-		if err := c.discard(c.remove(folder, last, false)); err != nil {
+	}
+	if replaced != nil {
+		if err := c.unlinkAndDrop(dir, base, false); err != nil {
 			return err
 		}
 	}
-	return c.hardLink(n, folder, last)
+	return c.link(n, dir, base)
 }
 
-// Attributes are a file's permissions and owners. Nil ones are left alone.
+// Attributes has new permissions and owners for a file. A nil field stays as it is.
 type Attributes struct{ Mode, UID, GID *uint32 }
 
-// Chmod sets permissions.
+// Chmod sets a file's permissions.
 func (c *WorkingCopy) Chmod(name string, mode uint32) error {
 	return c.SetAttributes(name, Attributes{Mode: &mode})
 }
 
-// SetAttributes changes attributes.
-func (c *WorkingCopy) SetAttributes(name string, a Attributes) error {
+// SetAttributes changes a file's permissions and owners.
+func (c *WorkingCopy) SetAttributes(name string, attributes Attributes) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n, err := c.descend(steps(name), 0)
+	n, err := c.resolve(splitPath(name))
 	if err != nil {
 		return err
 	}
-	return c.set(n, &volumepb.Call{Mode: a.Mode, Uid: a.UID, Gid: a.GID})
+	return c.setInodeFields(n, inodeChange{Attributes: attributes})
 }
 
-// Move renames, and makes the new name's parents.
+// Move renames a file or a directory, and creates the new name's parents.
 func (c *WorkingCopy) Move(from, to string, overwrite bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	folder, last, err := c.place(from, 0)
-	if err == nil {
-		_, err = c.existing(folder, last)
-	}
+	fromDir, fromBase, err := c.resolveParent(from)
 	if err != nil {
 		return err
 	}
-	toFolder, toLast, err := c.place(to, 0o755)
+	// No parents are created for a source that does not exist.
+	if _, err := c.lookupExisting(fromDir, fromBase); err != nil {
+		return err
+	}
+	toDir, toBase, err := c.makeParent(to)
 	if err != nil {
 		return err
 	}
+
 	flags := uint32(unix.RENAME_NOREPLACE)
 	if overwrite {
 		flags = 0
 	}
-	return c.discard(c.rename(folder, last, toFolder, toLast, flags))
-}
-
-// Remove deletes a name, and with all, what lies below it.
-func (c *WorkingCopy) Remove(name string, all bool) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var remove func(folder *node, name []byte) error
-	remove = func(folder *node, name []byte) error {
-		n, err := c.existing(folder, name)
-		if err == nil && all {
-			for _, below := range slices.Collect(maps.Keys(n.names)) {
-				err = cmp.Or(err, remove(n, []byte(below)))
-			}
-		}
-		if err != nil {
-			return err
-		}
-		return c.discard(c.remove(folder, name, n.is(syscall.S_IFDIR)))
-	}
-	folder, last, err := c.place(name, 0)
+	replaced, err := c.rename(fromDir, fromBase, toDir, toBase, flags)
 	if err != nil {
 		return err
 	}
-	return remove(folder, last)
+	return c.dropIfOrphan(replaced)
+}
+
+// Remove deletes a file or an empty directory. If recursive is set, it deletes a directory with its contents.
+func (c *WorkingCopy) Remove(name string, recursive bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	dir, base, err := c.resolveParent(name)
+	if err != nil {
+		return err
+	}
+	return c.remove(dir, base, recursive)
+}
+
+// remove deletes as much as it can, like os.RemoveAll, and returns the first error.
+func (c *WorkingCopy) remove(dir *node, name []byte, recursive bool) error {
+	n, err := c.lookupExisting(dir, name)
+	if err != nil {
+		return err
+	}
+
+	if recursive {
+		var firstErr error
+		for _, child := range slices.Collect(maps.Keys(n.children)) {
+			err := c.remove(n, []byte(child), true)
+			if firstErr == nil {
+				firstErr = err
+			}
+		}
+		if firstErr != nil {
+			return firstErr
+		}
+	}
+	return c.unlinkAndDrop(dir, name, n.isDir())
+}
+
+func (c *WorkingCopy) unlinkAndDrop(dir *node, name []byte, wantDir bool) error {
+	n, err := c.unlink(dir, name, wantDir)
+	if err != nil {
+		return err
+	}
+	return c.dropIfOrphan(n)
 }

@@ -2,7 +2,6 @@ package volume_test
 
 import (
 	"bytes"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
@@ -14,102 +13,109 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/volumepb"
 )
 
-func TestAPinKeepsItsInstantWhateverTheWriterDoes(t *testing.T) {
-	for seed := range uint64(4) {
-		r := rand.New(rand.NewPCG(seed, 1))
-		root := t.TempDir()
-		c, o := fresh(t)
+func TestPinsPreserveTheirStateWhateverTheWriterDoes(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(scaled(4, 1)) {
+		linux := newOracle(t, seed, 1)
+		c, options := newVolume(t)
 		work := func() {
-			for range 100 {
-				act(t, r, c, root)
-			}
+			linux.run(c, 100)
 			require.NoError(t, c.DropOrphans())
 			require.NoError(t, c.ReclaimSpace())
 		}
-		for round := range 6 {
+
+		for round := range scaled(6, 2) {
 			work()
-			atSnapshot := onDisk(t, root)
+			atSnapshot := linux.list()
 			serial, err := c.PinSnapshot()
 			require.NoError(t, err)
 			work()
-			atRead := onDisk(t, root)
-			reader, err := volume.PinAndOpen(o)
+			atRead := linux.list()
+			reader, err := volume.PinAndOpen(options)
 			require.NoError(t, err)
 			work()
-			if round%2 == 1 { // the sandbox dies, and comes back with another runner
+			if round%2 == 1 { // the sandbox dies, and restarts with a new runner
 				c.Close()
-				c = open(t, o)
+				c = open(t, options)
 				work()
 			}
-			require.Equal(t, atRead, contents(t, reader, "", map[string]string{}))
+
+			require.Equal(t, atRead, listVolume(t, reader))
 			reader.Close()
-			snapshot, err := volume.OpenSnapshot(o)
+			snapshot, err := volume.OpenSnapshot(options)
 			require.NoError(t, err)
 			require.Equal(t, serial, snapshot.Serial())
-			require.Equal(t, atSnapshot, contents(t, snapshot, "", map[string]string{}))
+			require.Equal(t, atSnapshot, listVolume(t, snapshot))
 			snapshot.Close()
 			require.NoError(t, c.UnpinSnapshot())
-			require.Equal(t, onDisk(t, root), contents(t, c, "", map[string]string{}))
+			require.Equal(t, linux.list(), listVolume(t, c))
 		}
-		left, err := os.ReadDir(filepath.Join(o.Dir, "pins"))
+
+		pins, err := os.ReadDir(filepath.Join(options.Dir, "pins"))
 		require.NoError(t, err)
-		require.Empty(t, left)
+		require.Empty(t, pins)
 	}
 }
 
+// overwrite writes to the start of an existing file. Unlike put, it keeps the file's inode.
 func overwrite(t *testing.T, c *volume.WorkingCopy, name, content string) {
 	t.Helper()
-	_, err := c.Do(&volumepb.Call{Op: volumepb.Op_OP_WRITE, Inode: find(c, name), Data: []byte(content)})
+	_, err := c.Do(&volumepb.Call{Op: volumepb.Op_OP_WRITE, Inode: inodeAt(c, name), Data: []byte(content)})
 	require.NoError(t, err)
 }
 
-func TestAHeldCopyReachesAnotherHostAtOneInstant(t *testing.T) {
-	c, o := fresh(t)
+func TestPinnedStateSurvivesACopyToAnotherHost(t *testing.T) {
+	t.Parallel()
+	c, options := newVolume(t)
 	put(t, c, "f", "old")
-	held, err := volume.PinForReading(o.Dir)
+	pin, err := volume.PinForReading(options.Dir)
 	require.NoError(t, err)
 	overwrite(t, c, "f", "newer")
 	var stream bytes.Buffer
-	require.NoError(t, dirstream.Send(&stream, o.Dir, nil))
-	require.NoError(t, held.Close())
+	require.NoError(t, dirstream.Send(&stream, options.Dir, nil))
+	require.NoError(t, pin.Close())
 
-	mirror := options(t)
-	require.NoError(t, dirstream.Receive(&stream, mirror.Dir, 1<<20))
-	arrived, err := volume.OpenPinned(mirror)
+	otherHost := newOptions(t)
+	require.NoError(t, dirstream.Receive(&stream, otherHost.Dir, 1<<20))
+	received, err := volume.OpenPinned(otherHost)
 	require.NoError(t, err)
-	defer arrived.Close()
-	require.Equal(t, map[string]string{"f": "1 old"}, contents(t, arrived, "", map[string]string{}))
-	require.True(t, arrived.Overwritten())
+	defer received.Close()
+	require.Equal(t, listing{"f": "1 old"}, listVolume(t, received))
+	require.True(t, received.Overwritten())
 }
 
-func TestAPinThatCannotBeKeptFailsItsReaderAndNotTheWriter(t *testing.T) {
-	c, o := fresh(t)
+func TestFullDiskFailsThePinsReaderAndNotTheWriter(t *testing.T) {
+	t.Parallel()
+	c, options := newVolume(t)
 	put(t, c, "f", "old")
-	reader, err := volume.PinAndOpen(o)
+	reader, err := volume.PinAndOpen(options)
 	require.NoError(t, err)
 	defer reader.Close()
-	pages := filepath.Join(o.Dir, "pins", "reader", "pages")
+	pages := filepath.Join(options.Dir, "pins", "reader", "pages")
 	require.NoError(t, os.Remove(pages))
 	require.NoError(t, os.Symlink("/dev/full", pages))
 
 	overwrite(t, c, "f", "new")
-	require.Equal(t, map[string]string{"f": "1 new"}, contents(t, c, "", map[string]string{}))
-	_, err = reader.Do(&volumepb.Call{Op: volumepb.Op_OP_READ, Inode: find(reader, "f"), Size: new(int64(3))})
-	require.ErrorContains(t, err, "could not be kept")
+	require.Equal(t, listing{"f": "1 new"}, listVolume(t, c))
+	_, err = reader.Do(&volumepb.Call{Op: volumepb.Op_OP_READ, Inode: inodeAt(reader, "f"), Size: new(int64(3))})
+	require.ErrorContains(t, err, "could not be preserved")
 }
 
-func TestTheWriterRemovesThePinOfAReaderThatDied(t *testing.T) {
-	c, o := fresh(t)
+func TestWriterRemovesThePinOfADeadReader(t *testing.T) {
+	t.Parallel()
+	c, options := newVolume(t)
 	put(t, c, "f", "old")
-	held, err := volume.PinForReading(o.Dir)
+
+	// Hiding the pin from Close leaves it on disk without its lock, as a reader's death would.
+	pin, err := volume.PinForReading(options.Dir)
 	require.NoError(t, err)
-	pin := filepath.Join(o.Dir, "pins", "reader")
-	aside := filepath.Join(o.Dir, "aside")
-	require.NoError(t, os.Rename(pin, aside))
-	require.NoError(t, held.Close())
-	require.NoError(t, os.Rename(aside, pin))
+	pinDir := filepath.Join(options.Dir, "pins", "reader")
+	hidden := filepath.Join(options.Dir, "hidden")
+	require.NoError(t, os.Rename(pinDir, hidden))
+	require.NoError(t, pin.Close())
+	require.NoError(t, os.Rename(hidden, pinDir))
 
 	overwrite(t, c, "f", "new")
 	require.NoError(t, c.ReclaimSpace())
-	require.NoDirExists(t, pin)
+	require.NoDirExists(t, pinDir)
 }

@@ -1,5 +1,13 @@
-// Package volume is a volume's working copy on a host: an encrypted tree in a folder, which one runner writes or
-// many read. docs/storage-format.md describes it. No name that a guest chose ever reaches the host's file system.
+// Package volume implements a volume's working copy: an encrypted file system in a directory on a host, which has
+// either one writer or many readers. It runs in the runner, which serves a sandbox's mounts from it, and in the server,
+// which stores it as versions and edits volumes that are not mounted.
+//
+// The metadata is a tree in memory, backed by a journal. Each file's content is in a host file that is named after its
+// inode number, so no name that a guest chose ever reaches the host's file system. docs/storage-format.md specifies
+// the format.
+//
+// An error of the volume's own file system, such as a missing name or a full volume, is a bare syscall.Errno. An error
+// of the host is always wrapped. Callers depend on that difference.
 package volume
 
 import (
@@ -8,7 +16,7 @@ import (
 	"crypto/cipher"
 	"crypto/hkdf"
 	"crypto/sha256"
-	"errors"
+	"fmt"
 	"io"
 	"math"
 	"os"
@@ -25,254 +33,218 @@ import (
 )
 
 const (
-	// MaxNames bounds a tree, which a runner holds in memory.
+	// MaxNames is the most names that a volume can have. It bounds the tree, which a runner holds in memory.
 	MaxNames = 500_000
-	// RootInode is the inode of the top folder.
+	// RootInode is the inode number of a volume's root directory.
 	RootInode = 1
 
-	journalFile, dataDir = "journal", "data"
+	journalFile = "journal"
+	dataDir     = "data"
 )
-
-// ErrBusy is a copy that another process has open in a way that excludes this one.
-var ErrBusy = errors.New("the volume is in use")
 
 // Options describe a working copy.
 type Options struct {
 	Dir string
+	// Key is the secret of the volume's data key.
 	Key []byte
-	// Size is the limit of its files together.
+	// Size limits the total size of the volume's files.
 	Size     int64
 	ReadOnly bool
-	// Reserve is the free space that writes must leave on the host.
+	// Reserve is the free space that writes must leave on the host's disk.
 	Reserve diskspace.Reserve
 }
 
-// WorkingCopy is a working copy that is open.
+// WorkingCopy is an open working copy. It is safe for concurrent use.
 type WorkingCopy struct {
-	options Options
-	pages   *xts.Cipher
-	sealer  cipher.AEAD
-	// lock is the folder, which a writer holds alone and readers share. data is the folder of the files' content.
-	lock, data *os.File
+	options       Options
+	journalCipher cipher.AEAD
+	contentCipher *xts.Cipher
+	// dirLock is the lock on the working copy's directory, if Open took it.
+	dirLock *os.File
+	// data is the directory with the files' content.
+	data *os.File
 
 	mu sync.Mutex
 	tree
 	journal *journal
-	files   map[uint32]*file
-	// written has the first few inodes that have been opened for writing.
-	written []uint32
-	// doomed has the size of each file that is to be deleted once its removal is durable, and dooming their sum.
-	doomed  map[uint32]int64
-	dooming int64
-	// made counts the changes to the folders themselves, and madeDurable those that have been synced.
-	made, madeDurable int
-	// credit is how much may be written before the host's disk is measured again.
-	credit int64
-	// changedAt is the time of the last change that was made through this Copy.
+	// changedAt is the time of the last change that was made through this WorkingCopy.
 	changedAt time.Time
 
-	// A writer has the directory of pins, and the pins that it is saving pages for.
-	pinsLock *os.File
-	pins     map[string]*savedPages
-	// A reader of a pin has the pages that were saved for it, and the hold if it made the pin itself.
-	earlier *savedPages
-	held    io.Closer
+	// openFiles caches up to maxOpenFiles content files, by inode number.
+	openFiles map[uint32]*contentFile
+	// written lists the inodes that have been opened for writing, until it has maxTrackedWrites of them.
+	written []uint32
+	// dirChanges counts the changes to the host's directories, and syncedDirChanges is its value at their last sync.
+	dirChanges       int
+	syncedDirChanges int
+	// garbage has the size of each dropped inode whose content file awaits deletion, and garbageSize is their sum.
+	garbage     map[uint32]int64
+	garbageSize int64
+	// spaceCredit is how much may be written before the host's free space is measured again.
+	spaceCredit int64
+
+	// Only a writer has these: the directory of pins, and the pins that it is saving pages for, by name.
+	pinsDir *os.File
+	pins    map[string]*savedPages
+
+	// Only a reader of a pin has these: the pages saved for the pin and, if the reader made it, the pin itself.
+	pinnedPages *savedPages
+	ownPin      io.Closer
 }
 
-func newCopy(o Options) (*WorkingCopy, error) {
-	c := &WorkingCopy{options: o, tree: tree{nodes: map[uint32]*node{}}, files: map[uint32]*file{}, doomed: map[uint32]int64{}, made: 1}
-	c.pins = map[string]*savedPages{}
-	keys, err := hkdf.Key(sha256.New, o.Key, nil, "paddock volume 1", 96)
-	if err == nil {
-		c.sealer, err = chacha20poly1305.NewX(keys[:32])
-	}
-	if err == nil {
-		c.pages, err = xts.NewCipher(aes.NewCipher, keys[32:])
-	}
-	if err == nil {
-		c.data, err = os.Open(filepath.Join(o.Dir, dataDir))
-	}
-	return c, err
-}
-
-// Open fails with ErrBusy if it has not got the copy by the end of ctx.
-func Open(ctx context.Context, o Options) (*WorkingCopy, error) {
-	c, err := newCopy(o)
-	if err == nil {
-		c.lock, err = Lock(ctx, o.Dir, o.ReadOnly)
-	}
-	if err == nil {
-		err = c.load(filepath.Join(o.Dir, journalFile), math.MaxInt64)
-	}
-	if err == nil && !o.ReadOnly {
-		c.pinsLock, err = openPinsDir(o.Dir)
-	}
-	if err == nil && !o.ReadOnly {
-		err = c.doomStrays()
-	}
+// newWorkingCopy returns a working copy with no locks and an empty tree.
+func newWorkingCopy(options Options) (*WorkingCopy, error) {
+	keys, err := hkdf.Key(sha256.New, options.Key, nil, "paddock volume 1", 96)
 	if err != nil {
+		return nil, fmt.Errorf("derive the volume's keys: %w", err)
+	}
+	journalCipher, err := chacha20poly1305.NewX(keys[:32])
+	if err != nil {
+		return nil, fmt.Errorf("set up the journal's cipher: %w", err)
+	}
+	contentCipher, err := xts.NewCipher(aes.NewCipher, keys[32:])
+	if err != nil {
+		return nil, fmt.Errorf("set up the content's cipher: %w", err)
+	}
+	data, err := os.Open(filepath.Join(options.Dir, dataDir))
+	if err != nil {
+		return nil, err
+	}
+
+	return &WorkingCopy{
+		options:       options,
+		journalCipher: journalCipher,
+		contentCipher: contentCipher,
+		data:          data,
+		tree:          tree{nodes: map[uint32]*node{}},
+		openFiles:     map[uint32]*contentFile{},
+		dirChanges:    1, // an earlier writer may have left the directories unsynced
+		garbage:       map[uint32]int64{},
+		pins:          map[string]*savedPages{},
+	}, nil
+}
+
+// Open opens a working copy as its writer or, with ReadOnly, as one of its readers. It fails with ErrBusy if it cannot
+// lock the working copy before ctx ends, and with fs.ErrNotExist if the directory has no complete working copy.
+func Open(ctx context.Context, options Options) (*WorkingCopy, error) {
+	c, err := newWorkingCopy(options)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.lockAndLoad(ctx); err != nil {
 		c.Close()
 		return nil, err
 	}
 	return c, nil
 }
 
-// Peek reads a copy's tree as it is now. If there is a writer, the content of files goes on changing: see OpenInstant.
-func Peek(o Options) (*WorkingCopy, error) {
-	c, err := newReader(o)
+func (c *WorkingCopy) lockAndLoad(ctx context.Context) error {
+	mode := unix.LOCK_EX
+	if c.options.ReadOnly {
+		mode = unix.LOCK_SH
+	}
+	var err error
+	c.dirLock, err = lockDir(ctx, c.options.Dir, mode)
+	if err != nil {
+		return err
+	}
+	if err := c.loadJournal(journalPath(c.options.Dir), math.MaxInt64); err != nil {
+		return err
+	}
+	if c.options.ReadOnly {
+		return nil
+	}
+
+	c.pinsDir, err = openPinsDir(c.options.Dir)
+	if err != nil {
+		return err
+	}
+	return c.findLeftoverGarbage()
+}
+
+// Peek opens a working copy for reading without excluding its writer. The tree stays as it is now, but the content of
+// files keeps changing if there is a writer. PinAndOpen freezes the content too.
+func Peek(options Options) (*WorkingCopy, error) {
+	c, err := newReader(options)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.load(filepath.Join(o.Dir, journalFile), math.MaxInt64); err != nil {
+	if err := c.loadJournal(journalPath(options.Dir), math.MaxInt64); err != nil {
 		c.Close()
 		return nil, err
 	}
 	return c, nil
 }
 
-// newReader returns a copy with no tree yet. The writer deletes no file's content until that copy is closed.
-func newReader(o Options) (*WorkingCopy, error) {
-	o.ReadOnly = true
-	c, err := newCopy(o)
-	if err == nil {
-		err = unix.Flock(int(c.data.Fd()), unix.LOCK_SH)
-	}
+// newReader returns a read-only working copy with an empty tree. Until it is closed, the writer deletes no content.
+func newReader(options Options) (*WorkingCopy, error) {
+	options.ReadOnly = true
+	c, err := newWorkingCopy(options)
 	if err != nil {
-		c.Close()
 		return nil, err
+	}
+	if err := unix.Flock(int(c.data.Fd()), unix.LOCK_SH); err != nil {
+		c.Close()
+		return nil, fmt.Errorf("lock the volume's content: %w", err)
 	}
 	return c, nil
 }
 
-// lockContent keeps the writer from deleting any file's content until the result is closed.
-func lockContent(dir string) (*os.File, error) {
-	return Lock(context.Background(), filepath.Join(dir, dataDir), true)
-}
-
-// Lock holds a copy's folder until the file is closed. It tries at least once.
-func Lock(ctx context.Context, dir string, shared bool) (*os.File, error) {
-	how := unix.LOCK_EX
-	if shared {
-		how = unix.LOCK_SH
-	}
-	for {
-		f, err := tryLock(dir, how)
-		if !errors.Is(err, ErrBusy) {
-			return f, err
-		}
-		select {
-		case <-time.After(10 * time.Millisecond):
-		case <-ctx.Done():
-			return nil, ErrBusy
-		}
-	}
-}
-
-func tryLock(dir string, how int) (*os.File, error) {
-	f, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	if unix.Flock(int(f.Fd()), how|unix.LOCK_NB) != nil {
-		_ = f.Close()
-		return nil, ErrBusy
-	}
-	return f, nil
-}
-
-// StatJournal describes a copy's journal, which every change writes to.
-func StatJournal(dir string) (os.FileInfo, error) { return os.Stat(filepath.Join(dir, journalFile)) }
-
-// Remove deletes a copy. One that is half deleted is none.
-func Remove(dir string) error {
-	Invalidate(dir)
-	return os.RemoveAll(dir)
-}
-
-// MaxDiskUsage bounds the files of a working copy, with its journal, by the volume's size.
-func MaxDiskUsage(size int64) int64 { return 2*size + 16<<30 }
-
-// Invalidate makes a folder no copy, and leaves its files' content.
-func Invalidate(dir string) {
-	if err := os.Remove(filepath.Join(dir, journalFile)); err == nil {
-		_ = syncPath(dir)
-	}
-}
-
-// Close loses nothing, and syncs nothing.
+// Close releases the working copy's files and locks. Every change has already been written, but Close does not sync.
 func (c *WorkingCopy) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.closeFiles()
+
+	c.closeAllContent()
 	if c.journal != nil {
-		_ = c.journal.Close()
+		_ = c.journal.file.Close()
 	}
 	for _, name := range pinNames {
-		c.forgetPin(name)
+		c.closePin(name)
 	}
-	c.earlier.close()
-	if c.held != nil {
-		_ = c.held.Close() // the writer removes a pin that is left
-		c.held = nil
+	c.pinnedPages.close()
+	if c.ownPin != nil {
+		_ = c.ownPin.Close() // the writer removes a pin that is left behind
+		c.ownPin = nil
 	}
-	_ = c.pinsLock.Close()
+
+	// Closing a nil file is harmless.
+	_ = c.pinsDir.Close()
 	_ = c.data.Close()
-	_ = c.lock.Close()
+	_ = c.dirLock.Close()
 }
 
-// ChangedAt is the time of the last change that was made through this Copy, or zero.
+// ChangedAt returns the time of the last change that was made through this WorkingCopy, or the zero time.
 func (c *WorkingCopy) ChangedAt() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.changedAt
 }
 
-// Serial counts the changes that the volume has had.
+// Serial returns the volume's serial number, which every change increments.
 func (c *WorkingCopy) Serial() int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.serial
 }
 
-// Orphans lists the files that have lost their last name while a guest had them open.
-func (c *WorkingCopy) Orphans() (numbers []uint32) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for number, n := range c.nodes {
-		if n.links == 0 && number != RootInode {
-			numbers = append(numbers, number)
-		}
-	}
-	return numbers
-}
-
-// DropOrphans is for a copy whose guest is a new one.
-func (c *WorkingCopy) DropOrphans() error {
-	orphans := c.Orphans()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(orphans) == 0 || c.options.ReadOnly {
-		return nil
-	}
-	return c.commit(&volumepb.Record{Dropped: orphans})
-}
-
-// commit makes a change, once the journal has it.
-func (c *WorkingCopy) commit(r *volumepb.Record) error {
-	r.Serial = c.serial + 1
-	if err := c.journal.add(r); err != nil {
+// commit makes a change by writing it to the journal, and then applying it to the tree. The caller must hold c.mu.
+func (c *WorkingCopy) commit(record *volumepb.Record) error {
+	record.Serial = c.serial + 1
+	if err := c.journal.append(record); err != nil {
 		return err
 	}
-	for _, number := range r.GetDropped() {
-		c.doom(number, c.nodes[number].GetSize())
+
+	for _, number := range record.GetDropped() {
+		c.addGarbage(number, c.nodes[number].GetSize())
 	}
-	c.apply(r)
+	c.apply(record)
 	c.changedAt = time.Now()
-	// A rewrite that fails is tried again, and the old journal serves meanwhile.
-	if c.journal.length > 2*c.journal.compact+1<<20 {
-		if err := c.compact(); err != nil {
-			c.journal.compact = c.journal.length
-		}
-	}
+	c.compactIfLarge()
 	return nil
+}
+
+// commitInode commits a change to a single inode.
+func (c *WorkingCopy) commitInode(inode *volumepb.Inode) error {
+	return c.commit(&volumepb.Record{Inodes: []*volumepb.Inode{inode}})
 }

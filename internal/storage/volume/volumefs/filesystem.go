@@ -1,9 +1,7 @@
 package volumefs
 
 import (
-	"strconv"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -11,239 +9,141 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/volumepb"
 )
 
-// A node's ID is its volume's number plus one, and then its inode's, in 32 bits each. So it outlasts the runner.
-const top, volumeRoot = fuse.FUSE_ROOT_ID, 1
+// A FUSE node ID has the volume's index plus one in its upper 32 bits, and the inode number in its lower 32 bits. IDs
+// therefore need no table, and stay valid when a restored guest gets a new runner.
+const (
+	// mountRoot is the node ID of the directory that contains the volumes.
+	mountRoot = fuse.FUSE_ROOT_ID
+	// volumeRootInode is volume.RootInode. The guest agent must not depend on that package.
+	volumeRootInode = 1
+)
 
-// known is what the kernel holds of a node.
-type known struct {
+func nodeID(volume, inode uint32) uint64 { return uint64(volume+1)<<32 | uint64(inode) }
+func volumeOf(node uint64) uint32        { return uint32(node>>32) - 1 }
+func inodeOf(node uint64) uint32         { return uint32(node) }
+
+// nodeRef is the kernel's reference to a node.
+type nodeRef struct {
+	// lookups is FUSE's reference count. Each reply that has an entry increments it, and Forget decrements it.
 	lookups uint64
-	removed bool
+	// unlinked is set if the inode has lost its last name, and so must be released with the last reference.
+	unlinked bool
 }
 
+// fileSystem implements fuse.RawFileSystem.
 type fileSystem struct {
+	// RawFileSystem answers the requests that are not supported.
 	fuse.RawFileSystem
 
-	answer  Handler
+	handler Handler
 	inGuest bool
-	// trust is how long the kernel may go by an answer.
-	trust time.Duration
+	// cacheTimeout is how long the kernel may cache names and attributes.
+	cacheTimeout time.Duration
 
-	mu       sync.Mutex
-	known    map[uint64]known
-	listings map[uint64][]*volumepb.Link
-	handles  uint64
+	mu   sync.Mutex
+	refs map[uint64]nodeRef
+	// listings has the entries of each open directory, by its handle.
+	listings   map[uint64][]*volumepb.Link
+	lastHandle uint64
 }
 
-func (f *fileSystem) do(op volumepb.Op, node uint64, call *volumepb.Call) (*volumepb.Reply, fuse.Status) {
-	if node == top {
+func newFileSystem(handler Handler, inGuest bool) *fileSystem {
+	f := &fileSystem{
+		RawFileSystem: fuse.NewDefaultRawFileSystem(),
+		handler:       handler,
+		inGuest:       inGuest,
+		cacheTimeout:  hostCacheTimeout,
+		refs:          map[uint64]nodeRef{},
+		listings:      map[uint64][]*volumepb.Link{},
+	}
+	if inGuest {
+		f.cacheTimeout = guestCacheTimeout
+	}
+	return f
+}
+
+// call addresses a call to a node, and performs it.
+func (f *fileSystem) call(node uint64, call *volumepb.Call) (*volumepb.Reply, fuse.Status) {
+	if node == mountRoot {
 		return nil, fuse.EPERM
 	}
-	call.Op = op
-	call.Volume = uint32(node>>32) - 1
-	call.Inode = uint32(node)
-	reply := f.answer(call)
+	call.Volume = volumeOf(node)
+	call.Inode = inodeOf(node)
+	reply := f.handler(call)
 	return reply, fuse.Status(reply.GetErrno())
 }
 
-// beside returns the ID of an inode in a node's volume.
-func beside(node uint64, inode uint32) uint64 { return node>>32<<32 | uint64(inode) }
-
-func attributes(node uint64, reply *volumepb.Reply) fuse.Attr {
-	inode := reply.GetInode()
-	size := uint64(inode.GetSize()) + uint64(len(inode.GetTarget()))
-	a := fuse.Attr{
-		Ino: beside(node, inode.GetNumber()), Size: size, Blocks: (size + 511) / 512, Blksize: 128 << 10, Mode: inode.GetMode(), Nlink: reply.GetLinks(),
-		Owner: fuse.Owner{Uid: inode.GetUid(), Gid: inode.GetGid()},
-	}
-	modified := time.Unix(0, inode.GetModified())
-	a.SetTimes(&modified, &modified, new(time.Unix(0, inode.GetChanged())))
-	return a
+// callForAttributes performs a call that returns a node's attributes to the kernel.
+func (f *fileSystem) callForAttributes(node uint64, call *volumepb.Call, out *fuse.AttrOut) fuse.Status {
+	reply, status := f.call(node, call)
+	out.Attr = toAttr(volumeOf(node), reply)
+	out.SetTimeout(f.cacheTimeout)
+	return status
 }
 
-// enter makes a call whose inode the kernel then holds.
-func (f *fileSystem) enter(op volumepb.Op, node uint64, call *volumepb.Call, out *fuse.EntryOut) fuse.Status {
-	reply, status := f.do(op, node, call)
-	out.SetEntryTimeout(f.trust)
+// callForEntry performs a call that gives the kernel a reference to the inode in its reply.
+func (f *fileSystem) callForEntry(node uint64, call *volumepb.Call, out *fuse.EntryOut) fuse.Status {
+	reply, status := f.call(node, call)
+	out.SetEntryTimeout(f.cacheTimeout) // Lookup needs this even after a failure
 	if !status.Ok() {
 		return status
 	}
-	out.Attr = attributes(node, reply)
+	out.Attr = toAttr(volumeOf(node), reply)
 	out.NodeId = out.Ino
-	out.SetAttrTimeout(f.trust)
+	out.SetAttrTimeout(f.cacheTimeout)
+
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.known[out.NodeId] = known{lookups: f.known[out.NodeId].lookups + 1}
+	f.refs[out.NodeId] = nodeRef{lookups: f.refs[out.NodeId].lookups + 1}
 	return status
 }
 
-// unname makes a call that may take an inode's last name.
-func (f *fileSystem) unname(op volumepb.Op, node uint64, call *volumepb.Call) fuse.Status {
-	reply, status := f.do(op, node, call)
+// callToUnlink performs a call that may remove an inode's last name.
+func (f *fileSystem) callToUnlink(node uint64, call *volumepb.Call) fuse.Status {
+	reply, status := f.call(node, call)
 	if reply.GetInode() != nil && reply.GetLinks() == 0 {
-		f.forget(beside(node, reply.GetInode().GetNumber()), 0, true)
+		f.updateRef(nodeID(volumeOf(node), reply.GetInode().GetNumber()), 0, true)
 	}
 	return status
 }
 
-func (f *fileSystem) Forget(node, lookups uint64) { f.forget(node, lookups, false) }
+func (f *fileSystem) Forget(node, lookups uint64) { f.updateRef(node, lookups, false) }
 
-func (f *fileSystem) forget(node, lookups uint64, removed bool) {
+// updateRef subtracts from a node's reference count, and can mark the node as unlinked. It releases an inode that has
+// neither names nor references left.
+func (f *fileSystem) updateRef(node, forgotten uint64, unlinked bool) {
 	f.mu.Lock()
-	k := f.known[node]
-	k = known{lookups: k.lookups - min(k.lookups, lookups), removed: k.removed || removed}
-	f.known[node] = k
-	if k.lookups == 0 {
-		delete(f.known, node)
+	ref := f.refs[node]
+	// A restored kernel may forget references that an earlier runner gave it.
+	ref.lookups -= min(ref.lookups, forgotten)
+	ref.unlinked = ref.unlinked || unlinked
+	if ref.lookups == 0 {
+		delete(f.refs, node)
+	} else {
+		f.refs[node] = ref
 	}
 	f.mu.Unlock()
-	if k.lookups == 0 && k.removed {
-		f.do(volumepb.Op_OP_RELEASE, node, &volumepb.Call{})
+
+	if ref.lookups == 0 && ref.unlinked {
+		f.call(node, &volumepb.Call{Op: volumepb.Op_OP_RELEASE})
 	}
 }
 
-func (f *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	if in.NodeId == top {
-		number, err := strconv.ParseUint(name, 10, 16)
-		if err != nil {
-			return fuse.ENOENT
-		}
-		return f.enter(volumepb.Op_OP_STAT, beside((number+1)<<32, volumeRoot), &volumepb.Call{}, out)
+// toAttr converts the inode in a reply. A volume keeps no access times, so it reports the modification time for both.
+func toAttr(volume uint32, reply *volumepb.Reply) fuse.Attr {
+	inode := reply.GetInode()
+	size := uint64(inode.GetSize()) + uint64(len(inode.GetTarget()))
+	attr := fuse.Attr{
+		Ino:     nodeID(volume, inode.GetNumber()),
+		Size:    size,
+		Blocks:  (size + 511) / 512,
+		Blksize: 128 << 10,
+		Mode:    inode.GetMode(),
+		Nlink:   reply.GetLinks(),
+		Owner:   fuse.Owner{Uid: inode.GetUid(), Gid: inode.GetGid()},
 	}
-	if status := f.enter(volumepb.Op_OP_LOOKUP, in.NodeId, &volumepb.Call{Name: []byte(name)}, out); status != fuse.ENOENT {
-		return status
-	}
-	return fuse.OK // with no node, the kernel remembers that there is none
-}
-
-func (f *fileSystem) describe(op volumepb.Op, node uint64, call *volumepb.Call, out *fuse.AttrOut) fuse.Status {
-	reply, status := f.do(op, node, call)
-	out.Attr = attributes(node, reply)
-	out.SetTimeout(f.trust)
-	return status
-}
-
-func (f *fileSystem) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
-	if in.NodeId == top {
-		out.Attr = fuse.Attr{Ino: top, Mode: syscall.S_IFDIR | 0o755, Nlink: 2}
-		return fuse.OK
-	}
-	return f.describe(volumepb.Op_OP_STAT, in.NodeId, &volumepb.Call{}, out)
-}
-
-func given[T any](value T, ok bool) *T {
-	if ok {
-		return &value
-	}
-	return nil
-}
-
-func (f *fileSystem) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOut) fuse.Status {
-	size, sized := in.GetSize()
-	modified, dated := in.GetMTime()
-	return f.describe(volumepb.Op_OP_SET, in.NodeId, &volumepb.Call{
-		Mode: given(in.GetMode()), Uid: given(in.GetUID()), Gid: given(in.GetGID()), Size: given(int64(size), sized), Modified: given(modified.UnixNano(), dated),
-	}, out)
-}
-
-func (f *fileSystem) make(in *fuse.InHeader, name string, mode uint32, target string, out *fuse.EntryOut) fuse.Status {
-	return f.enter(volumepb.Op_OP_CREATE, in.NodeId, &volumepb.Call{Name: []byte(name), Mode: &mode, Uid: new(in.Uid), Gid: new(in.Gid), Data: []byte(target)}, out)
-}
-
-func (f *fileSystem) Mknod(_ <-chan struct{}, in *fuse.MknodIn, name string, out *fuse.EntryOut) fuse.Status {
-	return f.make(&in.InHeader, name, in.Mode, "", out)
-}
-
-func (f *fileSystem) Mkdir(_ <-chan struct{}, in *fuse.MkdirIn, name string, out *fuse.EntryOut) fuse.Status {
-	return f.make(&in.InHeader, name, syscall.S_IFDIR|in.Mode&0o7777, "", out)
-}
-
-func (f *fileSystem) Symlink(_ <-chan struct{}, in *fuse.InHeader, target, name string, out *fuse.EntryOut) fuse.Status {
-	return f.make(in, name, syscall.S_IFLNK|0o777, target, out)
-}
-
-func (f *fileSystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *fuse.CreateOut) fuse.Status {
-	return f.make(&in.InHeader, name, syscall.S_IFREG|in.Mode&0o7777, "", &out.EntryOut)
-}
-
-func (f *fileSystem) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.EntryOut) fuse.Status {
-	if in.NodeId>>32 != in.Oldnodeid>>32 {
-		return fuse.EXDEV
-	}
-	return f.enter(volumepb.Op_OP_LINK, in.Oldnodeid, &volumepb.Call{ToFolder: uint32(in.NodeId), ToName: []byte(name)}, out)
-}
-
-func (f *fileSystem) Unlink(_ <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
-	return f.unname(volumepb.Op_OP_UNLINK, in.NodeId, &volumepb.Call{Name: []byte(name)})
-}
-
-func (f *fileSystem) Rmdir(_ <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
-	return f.unname(volumepb.Op_OP_RMDIR, in.NodeId, &volumepb.Call{Name: []byte(name)})
-}
-
-func (f *fileSystem) Rename(_ <-chan struct{}, in *fuse.RenameIn, name, to string) fuse.Status {
-	if in.NodeId>>32 != in.Newdir>>32 {
-		return fuse.EXDEV
-	}
-	return f.unname(volumepb.Op_OP_RENAME, in.NodeId, &volumepb.Call{Name: []byte(name), ToFolder: uint32(in.Newdir), ToName: []byte(to), Flags: in.Flags})
-}
-
-func (f *fileSystem) Readlink(_ <-chan struct{}, in *fuse.InHeader) ([]byte, fuse.Status) {
-	reply, status := f.do(volumepb.Op_OP_STAT, in.NodeId, &volumepb.Call{})
-	return reply.GetInode().GetTarget(), status
-}
-
-// Open, where it is not implemented, is never called again, and the kernel keeps its cache.
-func (f *fileSystem) Open(<-chan struct{}, *fuse.OpenIn, *fuse.OpenOut) fuse.Status {
-	if f.inGuest {
-		return fuse.OK
-	}
-	return fuse.ENOSYS
-}
-
-func (f *fileSystem) Flush(<-chan struct{}, *fuse.FlushIn) fuse.Status { return fuse.ENOSYS }
-
-func (f *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, _ []byte) (fuse.ReadResult, fuse.Status) {
-	reply, status := f.do(volumepb.Op_OP_READ, in.NodeId, &volumepb.Call{Offset: int64(in.Offset), Size: new(int64(in.Size))})
-	return fuse.ReadResultData(reply.GetData()), status
-}
-
-func (f *fileSystem) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	_, status := f.do(volumepb.Op_OP_WRITE, in.NodeId, &volumepb.Call{Offset: int64(in.Offset), Data: data})
-	return uint32(len(data)), status
-}
-
-// Fallocate only extends: a file takes the room of its size, written or not.
-func (f *fileSystem) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
-	if in.Mode != 0 {
-		return fuse.ENOTSUP
-	}
-	reply, status := f.do(volumepb.Op_OP_STAT, in.NodeId, &volumepb.Call{})
-	if size := int64(in.Offset + in.Length); status.Ok() && size > reply.GetInode().GetSize() {
-		_, status = f.do(volumepb.Op_OP_SET, in.NodeId, &volumepb.Call{Size: &size})
-	}
-	return status
-}
-
-func (f *fileSystem) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	if in.NodeId == top {
-		return fuse.OK
-	}
-	_, status := f.do(volumepb.Op_OP_SYNC, in.NodeId, &volumepb.Call{})
-	return status
-}
-
-func (f *fileSystem) FsyncDir(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return f.Fsync(cancel, in)
-}
-
-func (f *fileSystem) StatFs(_ <-chan struct{}, in *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
-	const block = 4096
-	reply, _ := f.do(volumepb.Op_OP_USAGE, in.NodeId, &volumepb.Call{})
-	u := reply.GetUsage()
-	free := uint64(max(u.GetSize()-u.GetUsed(), 0) / block)
-	*out = fuse.StatfsOut{
-		Bsize: block, Frsize: block, NameLen: 255, Blocks: uint64(u.GetSize() / block), Bfree: free, Bavail: free,
-		Files: uint64(u.GetMaxNames()), Ffree: uint64(u.GetMaxNames() - u.GetNames()),
-	}
-	return fuse.OK
+	modified := time.Unix(0, inode.GetModified())
+	changed := time.Unix(0, inode.GetChanged())
+	attr.SetTimes(&modified, &modified, &changed)
+	return attr
 }
