@@ -80,7 +80,7 @@ type Config struct {
 	Launcher launcher.Launcher
 	Host     Host
 	BuiltIns *templates.BuiltIns
-	Catalog  *catalog.Catalogue
+	Catalog  *catalog.Catalog
 
 	// The remaining fields are optional.
 

@@ -41,7 +41,7 @@ func (c Config) NewLauncher(dir string) (*local.Launcher, error) {
 }
 
 // LoadBuiltIns loads the built-in templates, whose images are in the cache, and the catalog of harnesses.
-func (c Config) LoadBuiltIns() (*templates.BuiltIns, *catalog.Catalogue, error) {
+func (c Config) LoadBuiltIns() (*templates.BuiltIns, *catalog.Catalog, error) {
 	harnesses, err := catalog.Load(c.Harnesses)
 	if err != nil {
 		return nil, nil, fmt.Errorf("harnesses: %w", err)

@@ -26,7 +26,7 @@ func Base() (*image.Manifest, error) { return Template(image.Default) }
 
 // Template returns the manifest of a built-in template, which must have been built.
 func Template(name string) (*image.Manifest, error) {
-	service, err := templates.Load(builtin.Sources, image.Cache{Dir: Cache()}, debian.Source{}, &catalogue.Catalogue{})
+	service, err := templates.Load(builtin.Sources, image.Cache{Dir: Cache()}, debian.Source{}, &catalogue.Catalog{})
 	if err != nil {
 		return nil, err
 	}

@@ -149,9 +149,9 @@ func warmUp(ctx context.Context, home string) (err error) {
 	return err
 }
 
-var builtInCatalog = sync.OnceValues(func() (*catalog.Catalogue, error) { return catalog.Load("") })
+var builtInCatalog = sync.OnceValues(func() (*catalog.Catalog, error) { return catalog.Load("") })
 
-func loadBuiltIns(home, extraHarnesses string) (*templates.BuiltIns, *catalog.Catalogue, error) {
+func loadBuiltIns(home, extraHarnesses string) (*templates.BuiltIns, *catalog.Catalog, error) {
 	harnesses, err := builtInCatalog()
 	if extraHarnesses != "" {
 		harnesses, err = catalog.Load(extraHarnesses)

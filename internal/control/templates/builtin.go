@@ -23,7 +23,7 @@ import (
 type BuiltIns struct {
 	cache     image.Cache
 	debian    debian.Source
-	harnesses *catalog.Catalogue
+	harnesses *catalog.Catalog
 	// byName does not change after Load.
 	byName map[string]*builtIn
 	// artifacts is nil unless the runners are on other hosts.
@@ -60,7 +60,7 @@ type builtInBuild struct {
 }
 
 // Load reads the sources of the built-in templates, which have one directory for each template. It builds nothing.
-func Load(sources fs.FS, cache image.Cache, from debian.Source, harnesses *catalog.Catalogue) (*BuiltIns, error) {
+func Load(sources fs.FS, cache image.Cache, from debian.Source, harnesses *catalog.Catalog) (*BuiltIns, error) {
 	dirs, err := fs.ReadDir(sources, ".")
 	if err != nil {
 		return nil, fmt.Errorf("list the templates' sources: %w", err)

@@ -163,7 +163,7 @@ func TestABuiltInTravelsBetweenHostsUnderAStableKey(t *testing.T) {
 	portableKey := keyOn(keyOf("base", `{"version":1}SP`+runtime.GOARCH))
 
 	cache := image.Cache{Dir: t.TempDir()}
-	here, err := templates.Load(sources, cache, debian.Source{Mirror: "mirror"}, &catalog.Catalogue{})
+	here, err := templates.Load(sources, cache, debian.Source{Mirror: "mirror"}, &catalog.Catalog{})
 	require.NoError(t, err)
 	artifacts := &fakeArtifacts{files: map[string][]byte{}}
 	requireCode(t, errdefs.TemplateNotFound, here.Upload(ctx, artifacts, "more"))
@@ -174,7 +174,7 @@ func TestABuiltInTravelsBetweenHostsUnderAStableKey(t *testing.T) {
 	require.NoError(t, here.Upload(ctx, artifacts, "more"))
 	require.Equal(t, []string{digest + ".erofs", portableKey + ".json"}, artifacts.puts)
 
-	there, err := templates.Load(sources, image.Cache{Dir: t.TempDir()}, debian.Source{}, &catalog.Catalogue{})
+	there, err := templates.Load(sources, image.Cache{Dir: t.TempDir()}, debian.Source{}, &catalog.Catalog{})
 	require.NoError(t, err)
 	there.UseArtifactCache(artifacts)
 	require.NoError(t, there.Sync(ctx))

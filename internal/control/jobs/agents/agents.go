@@ -50,7 +50,7 @@ type Database interface {
 type Service struct {
 	Jobs      *Store
 	DB        Database
-	Catalog   *catalog.Catalogue
+	Catalog   *catalog.Catalog
 	Sandboxes *sandboxes.Service
 	Lifecycle *lifecycle.Service
 	Guests    *guestconn.Service

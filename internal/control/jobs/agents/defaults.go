@@ -25,7 +25,7 @@ type Secrets interface {
 // SandboxDefaults gives a new sandbox what its coding agent needs: a template that has the harness, network rules, and
 // the key for the model's provider.
 type SandboxDefaults struct {
-	Catalog *catalog.Catalogue
+	Catalog *catalog.Catalog
 	Secrets Secrets
 }
 

@@ -25,8 +25,8 @@ const formatVersion = 1
 //go:embed catalog.yaml
 var builtIn string
 
-// Catalogue is a set of harnesses and providers.
-type Catalogue struct {
+// Catalog is a set of harnesses and providers.
+type Catalog struct {
 	Version int `yaml:"version"`
 	// Default names the harness to use when a request names none.
 	Default   string               `yaml:"default"`
@@ -83,8 +83,8 @@ type Harness struct {
 
 // Load returns the built-in catalog, extended by an operator's YAML, which may be empty. An operator's entry replaces
 // any built-in entry of the same name.
-func Load(operatorYAML string) (*Catalogue, error) {
-	c := &Catalogue{}
+func Load(operatorYAML string) (*Catalog, error) {
+	c := &Catalog{}
 	for _, text := range []string{builtIn, operatorYAML} {
 		decoder := yaml.NewDecoder(strings.NewReader(text))
 		decoder.KnownFields(true)
@@ -114,7 +114,7 @@ func Load(operatorYAML string) (*Catalogue, error) {
 }
 
 // initHarness validates an entry, and fills in the fields that are not in the YAML.
-func (c *Catalogue) initHarness(name string, harness *Harness) error {
+func (c *Catalog) initHarness(name string, harness *Harness) error {
 	if harness == nil || harness.Command == "" {
 		return errors.New("it has no command")
 	}
@@ -137,7 +137,7 @@ func (c *Catalogue) initHarness(name string, harness *Harness) error {
 }
 
 // All lists the harnesses: the default, then the tested harnesses, and then the rest, each group by name.
-func (c *Catalogue) All() []*Harness {
+func (c *Catalog) All() []*Harness {
 	rank := func(harness *Harness) int {
 		switch {
 		case harness.Name == c.Default:
@@ -155,7 +155,7 @@ func (c *Catalogue) All() []*Harness {
 
 // Find returns the harness with a name or alias, or the default harness for an empty name. For a name of the form
 // acp:COMMAND, it returns a harness that runs that command.
-func (c *Catalogue) Find(name string) (*Harness, error) {
+func (c *Catalog) Find(name string) (*Harness, error) {
 	if command, ok := strings.CutPrefix(name, sandbox.CommandHarnessPrefix); ok {
 		if strings.TrimSpace(command) == "" || !isValidCommand(command) {
 			return nil, errdefs.New(errdefs.Invalid, "the harness %.40q has no usable command", name).
