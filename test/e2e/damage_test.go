@@ -152,7 +152,7 @@ func TestTheServerRefusesTheWrongStore(t *testing.T) {
 	for location, complaint := range map[string]string{
 		t.TempDir():                         "it is empty",
 		filepath.Join(shared.Home, "store"): "another database",
-		"ftp://host/x":                      "none of a folder",
+		"ftp://host/x":                      "is not supported; use a directory",
 		"s3://key:secret@bucket":            "password",
 		newerStore:                          "version 2",
 	} {
