@@ -28,19 +28,53 @@ type storedHome struct {
 	caller *apikey.Key
 }
 
-// openStored runs the SQL statements in tampering on the database before it opens the home.
-func openStored(t *testing.T, tampering string) storedHome {
+func execSQL(t *testing.T, path, statements string) {
+	t.Helper()
+	raw, err := sql.Open("sqlite", path)
+	require.NoError(t, err)
+	_, err = raw.Exec(statements)
+	require.NoError(t, err)
+	require.NoError(t, raw.Close())
+}
+
+// releasedDatabase returns the path of a database as the first release left it.
+func releasedDatabase(t *testing.T) string {
 	t.Helper()
 	dump, err := os.ReadFile("testdata/schema9.sql")
 	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "db")
-	raw, err := sql.Open("sqlite", path)
-	require.NoError(t, err)
-	_, err = raw.Exec(string(dump) + tampering)
-	require.NoError(t, err)
-	require.NoError(t, raw.Close())
+	execSQL(t, path, string(dump))
+	return path
+}
 
+// upgradedDatabase returns the file of the release's database after its upgrade, which is too slow to repeat for
+// each case of a test.
+func upgradedDatabase(t *testing.T) []byte {
+	t.Helper()
+	path := releasedDatabase(t)
+	db, err := database.OpenSQLite(t.Context(), path)
+	require.NoError(t, err)
+	require.NoError(t, db.Close())
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return content
+}
+
+// openCopy opens a copy of a database's file, after running the SQL statements in tampering on the copy.
+func openCopy(t *testing.T, content []byte, tampering string) storedHome {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "db")
+	require.NoError(t, os.WriteFile(path, content, 0o600))
+	if tampering != "" {
+		execSQL(t, path, tampering)
+	}
+	return openStored(t, path)
+}
+
+func openStored(t *testing.T, path string) storedHome {
+	t.Helper()
 	var s storedHome
+	var err error
 	s.db, err = database.OpenSQLite(t.Context(), path)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.db.Close()) })
@@ -64,7 +98,7 @@ func (s storedHome) reveal(t *testing.T) (string, error) {
 func TestTheReleasesSecretsAndAuditLogStillOpen(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	s := openStored(t, "")
+	s := openStored(t, releasedDatabase(t))
 	value, err := s.reveal(t)
 	require.NoError(t, err)
 	require.Equal(t, "fixture-value", value)
@@ -95,7 +129,8 @@ const mismatch = "does not match its last checkpoint"
 
 func TestEditingTheDatabaseGainsNothing(t *testing.T) {
 	t.Parallel()
-	_, err := openStored(t, `UPDATE secrets SET scope = '["elsewhere.example"]'`).reveal(t)
+	upgraded := upgradedDatabase(t)
+	_, err := openCopy(t, upgraded, `UPDATE secrets SET scope = '["elsewhere.example"]'`).reveal(t)
 	require.ErrorContains(t, err, "authentication failed")
 
 	for _, tampering := range []string{
@@ -103,7 +138,7 @@ func TestEditingTheDatabaseGainsNothing(t *testing.T) {
 		"DROP TRIGGER audit_events_stay_the_same; " +
 			"UPDATE audit_events SET hashes = zeroblob(length(hashes)) WHERE sequence = 16",
 	} {
-		s := openStored(t, tampering)
+		s := openCopy(t, upgraded, tampering)
 		_, _, err := s.log.Checkpoint(t.Context(), s.caller, "")
 		require.ErrorContains(t, err, mismatch)
 	}
@@ -111,6 +146,7 @@ func TestEditingTheDatabaseGainsNothing(t *testing.T) {
 
 func TestVerifyingFindsAnEditedDatabase(t *testing.T) {
 	t.Parallel()
+	upgraded := upgradedDatabase(t)
 	const unguarded = "DROP TRIGGER audit_events_stay; DROP TRIGGER audit_events_stay_the_same; "
 	for _, c := range []struct{ tampering, want string }{
 		{"DELETE FROM audit_events WHERE sequence > 9", mismatch},
@@ -121,7 +157,7 @@ func TestVerifyingFindsAnEditedDatabase(t *testing.T) {
 		{"UPDATE audit_events SET leaf = 'junk' WHERE sequence = 2", "line 2"},
 		{"UPDATE audit_events SET content = substr(content, 1, length(content) - 1)", "cannot be decrypted"},
 	} {
-		s := openStored(t, unguarded+c.tampering)
+		s := openCopy(t, upgraded, unguarded+c.tampering)
 		verdict, err := s.log.Verify(t.Context(), s.caller, "", "")
 		require.NoError(t, err, c.tampering)
 		require.Contains(t, verdict.Error, c.want, c.tampering)
@@ -133,8 +169,9 @@ func TestVerifyingFindsAnEditedDatabase(t *testing.T) {
 func TestALaterCheckpointFindsARollback(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	live := openStored(t, "")
-	restored := openStored(t, "")
+	upgraded := upgradedDatabase(t)
+	live := openCopy(t, upgraded, "")
+	restored := openCopy(t, upgraded, "")
 	require.NoError(t, live.log.Record(ctx, audit.New(ctx, live.caller.Team, audit.TeamUpdate, "", nil)))
 	later, err := live.log.Verify(ctx, live.caller, "", "")
 	require.NoError(t, err)

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -40,22 +41,35 @@ func rank(pkg string) int {
 	return slices.IndexFunc(folders, func(folder string) bool { return under(pkg, folder) })
 }
 
-// list returns a field of `go list` for each of Paddock's packages, with the module's prefix removed.
-func list(t *testing.T, field string) map[string][]string {
+// goList runs `go list` once for all the tests. Each line of its output has a package, its imports and its
+// dependencies, separated by tabs.
+var goList = sync.OnceValues(func() ([]byte, error) {
+	const format = "{{.ImportPath}}\t{{join .Imports ` `}}\t{{join .Deps ` `}}"
+	return exec.Command("go", "list", "-f", format, module+"...").Output()
+})
+
+// The columns of goList's output.
+const (
+	importsColumn = 1
+	depsColumn    = 2
+)
+
+// list returns a column of goList for each of Paddock's packages, with the module's prefix removed.
+func list(t *testing.T, column int) map[string][]string {
 	t.Helper()
-	out, err := exec.Command("go", "list", "-f", "{{.ImportPath}} {{join ."+field+` " "}}`, module+"...").Output()
+	out, err := goList()
 	require.NoError(t, err)
 	packages := map[string][]string{}
 	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "")) {
-		words := strings.Fields(line)
-		packages[words[0]] = words[1:]
+		columns := strings.Split(line, "\t")
+		packages[columns[0]] = strings.Fields(columns[column])
 	}
 	require.Contains(t, packages, "cmd/paddock")
 	return packages
 }
 
 func TestImportsFollowTheFolders(t *testing.T) {
-	packages := list(t, "Imports")
+	packages := list(t, importsColumn)
 	for pkg, imports := range packages {
 		require.GreaterOrEqual(t, rank(pkg), 0, "%s is in none of the known folders", pkg)
 		for _, imported := range imports {
@@ -79,7 +93,7 @@ func TestImportsFollowTheFolders(t *testing.T) {
 }
 
 func TestTheGuestAgentHasNoHostPackages(t *testing.T) {
-	packages := list(t, "Deps")
+	packages := list(t, depsColumn)
 	for _, dep := range packages["cmd/paddock-guest"] {
 		require.False(t, under(dep, "gvisor.dev", "database/sql", "k8s.io"), "the guest agent depends on %s", dep)
 		if _, ours := packages[dep]; !ours {
@@ -95,7 +109,7 @@ func TestTheGuestAgentHasNoHostPackages(t *testing.T) {
 
 // Every sandbox pays for what its runner loads.
 func TestTheRunnerHasNoServerPackages(t *testing.T) {
-	deps := list(t, "Deps")["cmd/paddock-runner"]
+	deps := list(t, depsColumn)["cmd/paddock-runner"]
 	require.NotEmpty(t, deps)
 	for _, dep := range deps {
 		serverOnly := dep == "internal/host/bundle" ||
@@ -105,7 +119,7 @@ func TestTheRunnerHasNoServerPackages(t *testing.T) {
 }
 
 func TestTheSDKHasNoDependencies(t *testing.T) {
-	deps := list(t, "Deps")["sdk/go"]
+	deps := list(t, depsColumn)["sdk/go"]
 	require.NotEmpty(t, deps)
 	for _, dep := range deps {
 		first, _, _ := strings.Cut(dep, "/")

@@ -79,6 +79,7 @@ func readPage(t *testing.T, file string) string {
 }
 
 func TestMarkdownLinksPointAtFilesAndHeadingsThatExist(t *testing.T) {
+	anchors := map[string][]string{}
 	for _, file := range markdownFiles(t) {
 		for _, link := range relativeLinks(readPage(t, file)) {
 			path, anchor, hasAnchor := strings.Cut(link, "#")
@@ -91,9 +92,13 @@ func TestMarkdownLinksPointAtFilesAndHeadingsThatExist(t *testing.T) {
 				t.Errorf("%s has a broken link to %s: %v", file, link, err)
 				continue
 			}
-			if hasAnchor && filepath.Ext(target) == ".md" {
-				assert.Contains(t, headingAnchors(readPage(t, target)), anchor, "%s has a broken link to %s", file, link)
+			if !hasAnchor || filepath.Ext(target) != ".md" {
+				continue
 			}
+			if anchors[target] == nil {
+				anchors[target] = headingAnchors(readPage(t, target))
+			}
+			assert.Contains(t, anchors[target], anchor, "%s has a broken link to %s", file, link)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package taskfile
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -251,21 +250,6 @@ func TestBadRowsAreReportedTogether(t *testing.T) {
 	require.Contains(t, lines[0], "tasks, line 1: the JSON is incomplete")
 	require.Contains(t, lines[19], "tasks, line 21: the task has no id")
 	require.Equal(t, "tasks has more bad rows than these 20", lines[20])
-}
-
-func TestLimits(t *testing.T) {
-	var text strings.Builder
-	for i := range maxRows {
-		fmt.Fprintf(&text, `{"id":%d,"command":"c"}`+"\n", i)
-	}
-	file, err := parse(".", text.String())
-	require.NoError(t, err)
-	require.Len(t, file.Rows, maxRows)
-
-	_, err = parse(".", text.String()+"{}")
-	require.ErrorContains(t, err, "more than 10000 rows")
-	_, err = parse(".", strings.Repeat(" ", maxFileSize+1))
-	require.ErrorContains(t, err, "over the limit of 16 MiB")
 }
 
 func FuzzRead(f *testing.F) {

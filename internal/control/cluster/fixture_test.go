@@ -3,7 +3,6 @@ package cluster_test
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/database/databasetest"
 	"github.com/paddock-run/paddock/internal/wire/mtls"
 )
 
@@ -61,7 +61,7 @@ type site struct {
 
 func newSite(t *testing.T) site {
 	t.Helper()
-	return site{t: t, path: filepath.Join(t.TempDir(), "db")}
+	return site{t: t, path: databasetest.SQLiteFile(t)}
 }
 
 func (s site) join(config cluster.Config) (*server, error) {

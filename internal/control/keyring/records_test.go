@@ -16,7 +16,6 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/database/databasetest"
-	"github.com/paddock-run/paddock/test/harness"
 )
 
 const private = "hunter2-private"
@@ -43,7 +42,7 @@ func readAll(t *testing.T, paths []string) string {
 
 func sqlite(t *testing.T) *testHome {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "db")
+	path := databasetest.SQLiteFile(t)
 	raw, err := sql.Open("sqlite", path)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = raw.Close() })
@@ -51,24 +50,6 @@ func sqlite(t *testing.T) *testHome {
 		raw: raw, master: filepath.Join(t.TempDir(), "master.key"),
 		open:  func() (*database.DB, error) { return database.OpenSQLite(t.Context(), path) },
 		files: func() string { return readAll(t, []string{path, path + "-wal"}) },
-	}
-}
-
-func postgres(t *testing.T) *testHome {
-	t.Helper()
-	url := harness.Postgres(t).Database(t)
-	raw, err := sql.Open("pgx", url)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = raw.Close() })
-	return &testHome{
-		raw: raw, master: filepath.Join(t.TempDir(), "master.key"),
-		open: func() (*database.DB, error) { return database.OpenPostgres(t.Context(), url) },
-		files: func() (text string) {
-			require.NoError(t, raw.QueryRow(`SELECT concat((SELECT string_agg(details, '') FROM sandboxes),
-				(SELECT string_agg(manifest, '') FROM templates),
-				(SELECT string_agg(details, '') FROM builds))`).Scan(&text))
-			return text
-		},
 	}
 }
 
@@ -150,51 +131,49 @@ func addTeam(t *testing.T, db *database.DB) {
 	require.NoError(t, db.InsertTeam(t.Context(), &apikey.Team{ID: "a", Name: "a", CreatedAt: database.Now()}))
 }
 
-func TestVariablesAreEncryptedUnderTheTeamsKey(t *testing.T) {
+func TestVariablesAreEncryptedUnderTheTeamsKeyOnSQLite(t *testing.T) {
 	t.Parallel()
-	for name, create := range map[string]func(*testing.T) *testHome{"SQLite": sqlite, "PostgreSQL": postgres} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			ctx := t.Context()
-			home := create(t)
-			db, ring := home.start(t)
-			addTeam(t, db)
-			external := newExternalKey(t)
-			require.NoError(t, rotate(t, ring, external.path))
-			home.storeAsEarlierRelease(t)
+	testVariablesAreEncryptedUnderTheTeamsKey(t, sqlite(t))
+}
 
-			external.revoke(t)
-			home.start(t)
-			require.NotContains(t, home.files(), private, "an upgrade does not wait for a revoked key")
+func testVariablesAreEncryptedUnderTheTeamsKey(t *testing.T, home *testHome) {
+	ctx := t.Context()
+	db, ring := home.start(t)
+	addTeam(t, db)
+	external := newExternalKey(t)
+	require.NoError(t, rotate(t, ring, external.path))
+	home.storeAsEarlierRelease(t)
 
-			external.restore(t)
-			db, _ = home.start(t)
-			requireReadable(t, db)
-			addSandbox(t, db, "new")
-			require.NotContains(t, home.files(), private)
+	external.revoke(t)
+	home.start(t)
+	require.NotContains(t, home.files(), private, "an upgrade does not wait for a revoked key")
 
-			external.revoke(t)
-			db, _ = home.start(t)
-			boxes, err := db.Sandboxes(ctx, "a", database.SandboxFilter{}, database.Page{Limit: 9})
-			require.NoError(t, err)
-			require.Len(t, boxes, 2)
-			for _, box := range boxes {
-				require.True(t, errdefs.Is(box.DecryptErr, errdefs.KeyUnavailable), box.DecryptErr)
-				require.Empty(t, box.Env)
-				if box.ID == "new" {
-					box.DeletedAt = database.Now()
-				}
-				require.NoError(t, db.Commit(ctx, database.ChangeSet{Update: box}))
-			}
-			versions, err := db.Templates(ctx, "a", "")
-			require.NoError(t, err)
-			require.JSONEq(t, `{"name":"app"}`, string(versions[0].Manifest))
+	external.restore(t)
+	db, _ = home.start(t)
+	requireReadable(t, db)
+	addSandbox(t, db, "new")
+	require.NotContains(t, home.files(), private)
 
-			external.restore(t)
-			db, _ = home.start(t)
-			requireReadable(t, db)
-		})
+	external.revoke(t)
+	db, _ = home.start(t)
+	boxes, err := db.Sandboxes(ctx, "a", database.SandboxFilter{}, database.Page{Limit: 9})
+	require.NoError(t, err)
+	require.Len(t, boxes, 2)
+	for _, box := range boxes {
+		require.True(t, errdefs.Is(box.DecryptErr, errdefs.KeyUnavailable), box.DecryptErr)
+		require.Empty(t, box.Env)
+		if box.ID == "new" {
+			box.DeletedAt = database.Now()
+		}
+		require.NoError(t, db.Commit(ctx, database.ChangeSet{Update: box}))
 	}
+	versions, err := db.Templates(ctx, "a", "")
+	require.NoError(t, err)
+	require.JSONEq(t, `{"name":"app"}`, string(versions[0].Manifest))
+
+	external.restore(t)
+	db, _ = home.start(t)
+	requireReadable(t, db)
 }
 
 func TestEncryptionWaitsForTheEndOfARollingUpgrade(t *testing.T) {

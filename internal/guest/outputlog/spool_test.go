@@ -83,7 +83,11 @@ func (m *modelLog) requireMatches(t *testing.T, random *rand.Rand, buffer []byte
 }
 
 func TestReadsMatchWritesUnderRandomEviction(t *testing.T) {
-	for seed := range byte(30) {
+	seeds := byte(30)
+	if testing.Short() {
+		seeds = 3
+	}
+	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			source := rand.NewChaCha8([32]byte{seed})

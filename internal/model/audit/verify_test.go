@@ -63,7 +63,11 @@ func verify(lines []string, trust Trust) error {
 }
 
 func TestVerifyDetectsTruncatedRemovedRepeatedAndSwappedLines(t *testing.T) {
-	for size := range 18 {
+	sizes := 18
+	if testing.Short() {
+		sizes = 6
+	}
+	for size := range sizes {
 		lines, trust := newExport(t, size)
 		require.NoError(t, verify(lines, trust))
 		for i := range lines {

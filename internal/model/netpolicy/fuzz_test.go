@@ -43,12 +43,16 @@ func checkRoundTrip(t testing.TB, text string) bool {
 func TestRandomRulesRoundTrip(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	valid := 0
-	for range 20_000 {
+	rounds := 20_000
+	if testing.Short() {
+		rounds = 2000
+	}
+	for range rounds {
 		if checkRoundTrip(t, randomText(random, rulePieces)) {
 			valid++
 		}
 	}
-	require.Greater(t, valid, 500)
+	require.Greater(t, valid, rounds/40)
 }
 
 func FuzzParse(f *testing.F) {
@@ -111,7 +115,7 @@ func TestRandomPathsStayWithinTheirRule(t *testing.T) {
 	allowed := 0
 	rounds := 10_000
 	if testing.Short() {
-		rounds = 2000
+		rounds = 600
 	}
 	for range rounds {
 		if checkPathStaysWithinRule(t, randomText(random, pathPieces)) {
@@ -136,7 +140,11 @@ func TestCeilingNeverWidensAPolicy(t *testing.T) {
 		"tcp a.example:22", "udp 203.0.113.9:1", "GET index.example",
 	}
 	pick := func() Rule { return rules(t, texts[random.IntN(len(texts))])[0] }
-	for range 2000 {
+	rounds := 2000
+	if testing.Short() {
+		rounds = 300
+	}
+	for range rounds {
 		p := policyOf(t, "!c.example")
 		limit := []Rule{pick(), pick()}
 		for range 3 {

@@ -1,3 +1,5 @@
+//go:build !unit
+
 package migrate_test
 
 import (

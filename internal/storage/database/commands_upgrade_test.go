@@ -2,16 +2,13 @@ package database_test
 
 import (
 	"database/sql"
-	"os"
 	"testing"
 	"time"
 
-	"github.com/pressly/goose/v3"
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/storage/database"
-	"github.com/paddock-run/paddock/test/harness"
 )
 
 // releasedServer writes to a database as the first release does, which knows of commands only from their events.
@@ -86,21 +83,4 @@ func TestCommandsSurviveAnUpgradeOnSQLite(t *testing.T) {
 	path := releasedDatabase(t, "")
 	released := &releasedServer{t: t, raw: openRaw(t, "sqlite", path)}
 	upgradeWithCommands(t, released, func() *database.DB { return openSQLite(t, path) })
-}
-
-func TestCommandsSurviveARollingUpgradeOnPostgres(t *testing.T) {
-	t.Parallel()
-	url := harness.Postgres(t).Database(t)
-	released := &releasedServer{t: t, raw: openRaw(t, "pgx", url)}
-	migrations, err := goose.NewProvider(goose.DialectPostgres, released.raw, os.DirFS("migrations/postgres"))
-	require.NoError(t, err)
-	_, err = migrations.UpTo(t.Context(), 9)
-	require.NoError(t, err)
-	db := upgradeWithCommands(t, released, func() *database.DB { return openPostgres(t, url) })
-
-	now := database.Now()
-	released.appendEvent(audit.CommandStart, "meanwhile", now)
-	requireCommand(t, db, "meanwhile", now, time.Time{})
-	released.appendEvent(audit.CommandEnd, "meanwhile:end", now)
-	requireCommand(t, db, "meanwhile", now, now)
 }

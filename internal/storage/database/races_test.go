@@ -1,3 +1,5 @@
+//go:build !unit
+
 package database_test
 
 import (
@@ -81,10 +83,7 @@ func inserting(box *sandbox.Sandbox, limit int) database.ChangeSet {
 
 func TestTwoReplicasKeepEachInvariant(t *testing.T) {
 	t.Parallel()
-	rounds := 25
-	if testing.Short() {
-		rounds = 3
-	}
+	const rounds = 25
 	server := harness.Postgres(t)
 	for name, round := range map[string]func(context.Context, pair){
 		"Events":        raceEvents,

@@ -67,7 +67,9 @@ func releasedDatabase(t *testing.T, statements string) string {
 func TestSQLite(t *testing.T) {
 	t.Parallel()
 	databasetest.Run(t, func(t *testing.T) *database.DB {
-		return openSQLite(t, filepath.Join(t.TempDir(), "a b?c#%.db"))
+		path := filepath.Join(t.TempDir(), "a b?c#%.db")
+		require.NoError(t, os.Rename(databasetest.SQLiteFile(t), path))
+		return openSQLite(t, path)
 	})
 }
 
@@ -105,7 +107,7 @@ func TestAnUnsupportedSchemaIsRefused(t *testing.T) {
 
 func TestASandboxKeepsItsStoredKeys(t *testing.T) {
 	t.Parallel()
-	path := filepath.Join(t.TempDir(), "db")
+	path := databasetest.SQLiteFile(t)
 	db := openSQLite(t, path)
 	require.NoError(t, db.InsertTeam(t.Context(), &apikey.Team{ID: "a"}))
 	change := database.ChangeSet{Insert: []*sandbox.Sandbox{databasetest.Sample("id", "a", "")}}

@@ -184,10 +184,18 @@ var responses = map[string]struct {
 	"nothing": {},
 }
 
+// cutStride is the distance between the offsets at which a test cuts a body. A short run tries only a sample.
+func cutStride() int {
+	if testing.Short() {
+		return 13
+	}
+	return 1
+}
+
 func TestEverySplitGivesTheRightCount(t *testing.T) {
 	for name, response := range responses {
 		t.Run(name, func(t *testing.T) {
-			for i := range len(response.body) + 1 {
+			for i := 0; i <= len(response.body); i += cutStride() {
 				got, ok := countTokens(!response.truncated, response.body[:i], response.body[i:])
 				require.Equal(t, response.want, got, "split at %d", i)
 				require.Equal(t, response.want != Count{}, ok)
@@ -214,7 +222,7 @@ func TestADroppedStreamIsNeverFree(t *testing.T) {
 	for _, name := range []string{"chat stream", "responses stream", "messages stream", "gemini stream", "gemini array"} {
 		response := responses[name]
 		text := strings.Index(response.body, "Hello")
-		for i := text + strings.Index(response.body[text:], "\n"); i < len(response.body); i++ {
+		for i := text + strings.Index(response.body[text:], "\n"); i < len(response.body); i += cutStride() {
 			got, ok := countTokens(false, response.body[:i])
 			require.True(t, ok && got.Input >= 100 && got.Output >= 3, "%s truncated at %d: %+v", name, i, got)
 			require.True(t, got.Estimated || got == response.want, "%s truncated at %d: %+v", name, i, got)
@@ -225,7 +233,11 @@ func TestADroppedStreamIsNeverFree(t *testing.T) {
 func TestLargeEventsTakeNoMemory(t *testing.T) {
 	var counter Counter
 	_, _ = counter.Write([]byte(events(start) + `data: {"content":[`))
-	piece := []byte(`{"text":"` + strings.Repeat(`a\"`, 1<<16) + `"},`)
+	repeats := 1 << 16
+	if testing.Short() {
+		repeats = 1 << 10
+	}
+	piece := []byte(`{"text":"` + strings.Repeat(`a\"`, repeats) + `"},`)
 	require.Zero(t, testing.AllocsPerRun(10, func() { _, _ = counter.Write(piece) }))
 	_, _ = counter.Write([]byte(`{}],"usage":{"output_tokens":7}}`))
 	got, _ := counter.Count(requestSize, true)

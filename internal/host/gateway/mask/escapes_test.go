@@ -25,14 +25,15 @@ func wrap(text string, width int, separator string) string {
 func toBase64(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 
 // requireMasked checks that an echo is masked, except for the ends of base64, which also encode neighboring bytes.
-func requireMasked(t *testing.T, secret, echo string) {
+func requireMasked(t *testing.T, patterns *Patterns, echo string) {
 	t.Helper()
-	masked := NewMasker(Compile(secret)).MaskText("<<" + echo + ">>")
+	masked := NewMasker(patterns).MaskText("<<" + echo + ">>")
 	require.Len(t, masked, len(echo)+4)
 	require.Regexp(t, `^<<[^*]{0,4}\*[*\r\n\x00]+[^*]{0,8}>>$`, masked, echo)
 }
 
 func TestEchoesInCommonEncodingsAreMasked(t *testing.T) {
+	patterns := Compile(secretWithSymbols)
 	inHex := hex.EncodeToString([]byte(secretWithSymbols))
 	for _, echo := range []string{
 		"tok%2Ben/With%3DSigns0123456789%3D%3D", // Python's quote
@@ -52,7 +53,7 @@ func TestEchoesInCommonEncodingsAreMasked(t *testing.T) {
 		toBase64(toBase64(secretWithSymbols)),
 		wrap(secretWithSymbols, 1, "\x00"),
 	} {
-		requireMasked(t, secretWithSymbols, echo)
+		requireMasked(t, patterns, echo)
 	}
 	for secret, echo := range map[string]string{
 		`a\\%41&amp;\n-secret`: url.QueryEscape(`a\\\\%41&amp;\\n-secret`),
@@ -61,7 +62,7 @@ func TestEchoesInCommonEncodingsAreMasked(t *testing.T) {
 		"two words-a":          "two+words-a",
 		"???>>>???>>>":         base64.URLEncoding.EncodeToString([]byte("???>>>???>>>")),
 	} {
-		requireMasked(t, secret, echo)
+		requireMasked(t, Compile(secret), echo)
 	}
 }
 
@@ -71,7 +72,7 @@ func TestRunOfBackslashesIsMasked(t *testing.T) {
 	if testing.Short() {
 		length = 6
 	}
-	requireMasked(t, strings.Repeat(`\`, length), strings.Repeat(`\`, 4*length))
+	requireMasked(t, Compile(strings.Repeat(`\`, length)), strings.Repeat(`\`, 4*length))
 }
 
 // escapeRandomly picks one scheme, and escapes a random subset of text. The scheme's own escape character is always
@@ -174,7 +175,11 @@ func TestAWebSocketMessageIsMaskedAcrossItsFrames(t *testing.T) {
 	const text, binary, ping = 1, 2, 9
 	stars := strings.Repeat("*", len(secret))
 	long := strings.Repeat("x", 70_000)
-	for cut := range len(secret) + 1 {
+	stride := 1
+	if testing.Short() {
+		stride = 11
+	}
+	for cut := 0; cut <= len(secret); cut += stride {
 		sent := encodeFrame(text, secret[:cut]) +
 			encodeFrame(finalBit|ping, secret) +
 			encodeFrame(opContinuation, "") +

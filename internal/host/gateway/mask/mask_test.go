@@ -76,7 +76,11 @@ func checkStreamMatchesText(t testing.TB, text string, sizes []byte) {
 
 func TestAStreamIsMaskedHoweverItIsCut(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 8))
-	for range 3000 {
+	rounds := 3000
+	if testing.Short() {
+		rounds = 200
+	}
+	for range rounds {
 		var text string
 		for range random.IntN(8) {
 			text += []string{"@", "sk-", "s", "x", secret[:random.IntN(len(secret))], "\n\n"}[random.IntN(6)]
