@@ -50,7 +50,7 @@ linters:
         - os
       ignore-sig-regexps:
         - \(context\.Context\)\.Err\(
-        - \)\.(Read|ReadAt|Write|WriteAt|Close|RoundTrip)\( # callers compare these errors with io.EOF and the like
+        - \)\.(Read|ReadAt|ReadByte|Write|WriteAt|Flush|Close|RoundTrip)\( # callers compare these errors with io.EOF and the like
         - \(\*net/http\.Client\)\.Do\(
     gosec:
       excludes:

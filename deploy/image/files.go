@@ -10,6 +10,7 @@ import (
 // paddockUID is the user and group that the image runs as.
 const paddockUID = 65532
 
+//nolint:gosec // the file has no password in it
 const passwdFile = `root:x:0:0:root:/root:/sbin/nologin
 paddock:x:65532:65532:Paddock:/var/lib/paddock:/sbin/nologin
 nobody:x:65534:65534:nobody:/nonexistent:/sbin/nologin

@@ -48,8 +48,8 @@ func (i Installation) OpenArtifactCache(ctx context.Context) (*artifacts.Cache, 
 	return openArtifactCache(bucket, i.MasterKey)
 }
 
-// UploadArtifacts uploads to a cluster's bucket the images and runtimes that this host's snapshots need. It also uploads the
-// base template, if this host has built it.
+// UploadArtifacts uploads to a cluster's bucket the images and runtimes that this host's snapshots need. It also
+// uploads the base template, if this host has built it.
 func (c Config) UploadArtifacts(ctx context.Context, bucket blob.Bucket, masterKey string) error {
 	builtIns, _, err := c.LoadBuiltIns()
 	if err != nil {

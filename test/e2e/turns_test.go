@@ -376,7 +376,10 @@ func TestAnAgentThatCannotWorkIsRefusedAtOnce(t *testing.T) {
 			"offers no GPU; on a host that has a GPU, the operator can offer it",
 			"gpu run plain --max-time 1m --max-spend 1 -- nvidia-smi",
 		},
-		{"the server has no prices, so the budget would never be reached; limit the batch", "batch run tasks.jsonl --budget 5"},
+		{
+			"the server has no prices, so the budget would never be reached; limit the batch",
+			"batch run tasks.jsonl --budget 5",
+		},
 	} {
 		u.write("tasks.jsonl", `{"id": "a", "command": "true"}`)
 		result := u.CLI(strings.Fields(c.args)...)

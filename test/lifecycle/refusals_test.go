@@ -102,7 +102,7 @@ func TestAForkLeavesNoChildIfOneIsDeletedMeanwhile(t *testing.T) {
 }
 
 func TestALegalHoldDoesNotKeepTheChildrenOfAFailedFork(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulate(t, func(_ *testing.T, w *world) {
 		id := w.create(lifecycle.Request{Idle: neverIdle})
 		current := w.write(id)
 		w.updateTeam(func(settings *apikey.Settings) { settings.LegalHold = true })

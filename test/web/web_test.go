@@ -56,7 +56,8 @@ func run(t *testing.T, s *harness.Server, file string) {
 	cmd := exec.CommandContext(t.Context(), "timeout", "15m",
 		"node", "--import", harness.Tsx(), "--test-reporter=spec", file)
 	cmd.Dir = filepath.Join(harness.Root(), "web")
-	cmd.Env = append(s.Command().Env,
+	cmd.Env = s.Command().Env
+	cmd.Env = append(cmd.Env,
 		"TMPDIR="+s.Dir,
 		"NO_COLOR=1",
 		"TEST_PROGRAM="+s.Program,

@@ -56,8 +56,8 @@ func setDefaultInHelp(flag *pflag.Flag, description string) {
 // mcpBackend gives the MCP server access to sandboxes through the SDK.
 type mcpBackend struct{ client *paddock.Client }
 
-// EnsureServer starts this machine's server again if it has stopped, as any command would. The client finds the new server by
-// itself.
+// EnsureServer starts this machine's server again if it has stopped, as any command would. The client finds the
+// new server by itself.
 func (mcpBackend) EnsureServer(ctx context.Context) error {
 	_, err := localserver.Connect(ctx)
 	return err

@@ -45,7 +45,7 @@ func (s *Service) Verify(
 	}()
 	signed, exportErr := s.export(ctx, team, func(line []byte) error {
 		_, err := writer.Write(line)
-		return err //nolint:wrapcheck // It can only be io.ErrClosedPipe.
+		return err
 	})
 	_ = writer.Close()
 	verifyErr := <-verified

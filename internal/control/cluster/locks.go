@@ -45,7 +45,7 @@ func (g *Group) Lock(ctx context.Context, name string) (unlock func(), err error
 func (g *Group) TryLock(ctx context.Context, name string) (unlock func(), err error) {
 	unlockLocal, ok := g.locks.TryLock(name)
 	if !ok {
-		return nil, nil
+		return nil, nil //nolint:nilnil // a nil unlock says that the lock is taken
 	}
 
 	unlock, err = g.topology().tryLock(ctx, name, unlockLocal)

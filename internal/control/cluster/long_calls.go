@@ -60,7 +60,7 @@ func (c LongCall[In, Out]) serve(w http.ResponseWriter, r *http.Request) {
 
 	out, end := c.begin(ctx, in)
 	defer end()
-	if json.NewEncoder(w).Encode(out) == nil {
+	if err := json.NewEncoder(w).Encode(out); err == nil {
 		_ = controller.Flush()
 	}
 	<-bodyEnded

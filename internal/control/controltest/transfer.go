@@ -135,7 +135,7 @@ func (g *Guest) uploadArchive(t *transfer) ([]byte, error) {
 		return nil, err
 	}
 	err := archive.Walk(bytes.NewReader(t.body), func(header *tar.Header, content io.Reader) error {
-		name := path.Join(t.path, header.Name)
+		name := path.Join(t.path, header.Name) //nolint:gosec // the file system is a map in memory
 		mode := uint32(header.Mode) & 0o777
 		switch header.Typeflag {
 		case tar.TypeDir:

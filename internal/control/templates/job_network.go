@@ -80,7 +80,7 @@ func (t policyTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		if err := s.Builder.Log.Record(ctx, event); err != nil {
 			return nil, err
 		}
-		return s.Web.RoundTrip(r) //nolint:wrapcheck // http.Client adds the method and the URL.
+		return s.Web.RoundTrip(r)
 	}
 
 	event.Type = audit.NetRefusal

@@ -18,7 +18,7 @@ func (t automaticTransport) RoundTrip(req *http.Request) (*http.Response, error)
 		req = req.Clone(req.Context())
 		req.Header.Set(automaticHeader, "true")
 	}
-	return t.next.RoundTrip(req) //nolint:wrapcheck // http.Client adds the operation.
+	return t.next.RoundTrip(req)
 }
 
 // withAutomaticContext marks the context of a request that has automaticHeader.

@@ -116,5 +116,5 @@ func servePage(w http.ResponseWriter, files fs.FS, name, policy string) {
 	header.Set("Cache-Control", "no-store")
 	header.Set("Content-Security-Policy", strings.ReplaceAll(policy, noncePlaceholder, nonce))
 	html = bytes.ReplaceAll(html, []byte(noncePlaceholder), []byte(nonce))
-	_, _ = w.Write(html) //nolint:gosec // the page is embedded, and has nothing from the request
+	_, _ = w.Write(html)
 }

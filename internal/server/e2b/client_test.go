@@ -84,7 +84,7 @@ type reply struct {
 // expect sends a request, and requires the reply to have the given status.
 func (c client) expect(status int, request, body string) reply {
 	c.t.Helper()
-	res := c.open(request, body) //nolint:bodyclose // closed when the test ends
+	res := c.open(request, body)
 	text, err := io.ReadAll(res.Body)
 	require.NoError(c.t, err)
 	require.Equal(c.t, status, res.StatusCode, "%s %s: %s", request, body, text)
@@ -200,7 +200,7 @@ func (c client) stream(method string, messages ...string) events {
 		body = append(body, message...)
 	}
 	streaming := c.with("Content-Type", "application/connect+json")
-	res := streaming.open("POST "+method, string(body)) //nolint:bodyclose // closed when the test ends
+	res := streaming.open("POST "+method, string(body))
 	require.Equal(c.t, http.StatusOK, res.StatusCode)
 	return events{t: c.t, body: res.Body}
 }

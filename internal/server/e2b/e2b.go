@@ -47,7 +47,7 @@ const (
 	sandboxHeader      = "E2b-Sandbox-Id"
 	portHeader         = "E2b-Sandbox-Port"
 	accessTokenHeader  = "X-Access-Token"
-	trafficTokenHeader = "E2b-Traffic-Access-Token"
+	trafficTokenHeader = "E2b-Traffic-Access-Token" //nolint:gosec // the name of a header
 )
 
 // Services are the parts of the server that requests are translated for.

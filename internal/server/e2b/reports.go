@@ -137,6 +137,7 @@ func newLogEntry(line auditlog.Line) logEntry {
 }
 
 func newLogLine(entry logEntry) logLine {
-	line, _ := json.Marshal(map[string]string{"level": entry.Level, "message": entry.Message, "logger": "paddock"})
+	fields := map[string]string{"level": entry.Level, "message": entry.Message, "logger": "paddock"}
+	line, _ := json.Marshal(fields) //nolint:errchkjson // a map of strings always encodes
 	return logLine{Time: entry.Time, Line: string(line)}
 }

@@ -117,7 +117,7 @@ func (in *Ingress) rewrite(request *httputil.ProxyRequest) {
 		out.URL.Scheme = "https"
 	}
 	// The transport pools connections by this host, so no connection is ever reused for another port or sandbox.
-	out.URL.Host = visit.Address.String()
+	out.URL.Host = visit.String()
 	// ReverseProxy drops any parameters that it cannot parse, but the query's meaning is up to the sandbox.
 	out.URL.RawQuery = request.In.URL.RawQuery
 	out.Host = cmp.Or(visit.Host, out.Host)

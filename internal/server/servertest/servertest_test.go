@@ -32,7 +32,7 @@ func TestTheSDKFollowsARestart(t *testing.T) {
 		server.Restart()
 		result, err := box.Run(ctx, paddock.CommandRequest{Script: "sleep 5; cat greeting; exit 7"})
 		require.NoError(t, err)
-		require.Equal(t, "hello", string(result.Stdout))
+		require.Equal(t, "hello", result.Stdout)
 		require.EqualValues(t, 7, *result.ExitCode)
 	})
 }

@@ -82,7 +82,7 @@ func (p *parentTracker) guessParent(e *audit.Event) (parent audit.Origin, found 
 		return turns[0], true
 	}
 	// Any other request that names a trace stays in that trace.
-	if e.Origin.TraceID != "" {
+	if e.TraceID != "" {
 		return audit.Origin{}, false
 	}
 	if len(commands) > 0 {

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// LineagePurpose, followed by a lineage's ID, is the purpose of the key that encrypts the lineage's snapshots.
+	// LineagePurpose followed by a lineage's ID is the purpose of the key that encrypts the lineage's snapshots.
 	LineagePurpose = "lineage "
-	// FirstSnapshotLock, followed by a lineage's ID, names the replica lock that is held while the lineage's first
+	// FirstSnapshotLock followed by a lineage's ID names the replica lock that is held while the lineage's first
 	// snapshot is written. Nothing else refers to the lineage's key yet, so the lock protects the key from deletion.
 	FirstSnapshotLock = "founding "
 )

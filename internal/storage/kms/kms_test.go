@@ -12,7 +12,7 @@ import (
 
 func TestParse(t *testing.T) {
 	for location, want := range map[string]kms.Key{
-		" /etc/team.key\n":     "/etc/team.key",
+		" /etc/team.key\n":     "/etc/team.key", //nolint:gocritic // the spaces are the point
 		"file:///etc/team.key": "/etc/team.key",
 		"hashivault://team":    "hashivault://team",
 	} {

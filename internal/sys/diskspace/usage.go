@@ -34,8 +34,11 @@ func Used(paths ...string) (int64, error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
+		if err != nil {
+			return fmt.Errorf("measure %s: %w", name, err)
+		}
 		total += stat.Blocks * blockSize
-		return err
+		return nil
 	}
 
 	for _, path := range paths {

@@ -85,8 +85,6 @@ func copyBulk(to io.Writer, from io.Reader) (int64, error) {
 }
 
 // copyOnce does one read, writes the data, and returns the number of bytes read.
-//
-//nolint:wrapcheck // the caller looks only for io.EOF
 func copyOnce(to io.Writer, from io.Reader, buffer []byte) (int64, error) {
 	n, readErr := from.Read(buffer)
 	if n > 0 {

@@ -94,7 +94,7 @@ func (s *scheduler) runWorkers(ctx context.Context) error {
 			return s.takeRuns(ctx, taskCtx)
 		})
 	}
-	return workers.Wait() //nolint:wrapcheck // the errors are the workers' own
+	return workers.Wait()
 }
 
 func (s *scheduler) update(ctx context.Context, change func(*write) error) (*Batch, error) {

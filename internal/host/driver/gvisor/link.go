@@ -39,7 +39,7 @@ func newLink() (*packetConn, *os.File, error) {
 }
 
 func (c *packetConn) ReadPacket(packet []byte) (int, error) {
-	return c.Read(packet) //nolint:wrapcheck // io.EOF must stay bare
+	return c.Read(packet)
 }
 
 func (c *packetConn) WritePacket(parts [][]byte) error {

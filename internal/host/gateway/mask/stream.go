@@ -60,7 +60,7 @@ func (s *streamReader) Read(p []byte) (int, error) {
 		s.window.add(p[:n])
 
 		// Only a clean end releases a partial match. After a failure, it could be most of a real secret.
-		if err == io.EOF { //nolint:errorlint // A Reader never wraps io.EOF.
+		if err == io.EOF {
 			s.ready = s.window.releaseAll()
 		} else {
 			s.ready = s.window.release(s.window.search.revealingStart)

@@ -133,7 +133,7 @@ func (r *frameReader) readPayload(scratch []byte) error {
 	n, err := r.source.Read(scratch[:min(uint64(len(scratch)), r.remaining)])
 	r.remaining -= uint64(n)
 	r.forwardPayload(scratch[:n])
-	return err //nolint:wrapcheck // Read must return io.EOF unwrapped.
+	return err
 }
 
 // forwardPayload masks a piece of the current message. It withholds every partial match, however short, until the

@@ -89,7 +89,7 @@ func (d *Dialer) RoundTrip(route Route, req *http.Request) (*http.Response, erro
 	transport := d.transports().choose(route, req)
 	d.hasTransports.Store(true)
 	ctx := context.WithValue(req.Context(), routeKey{}, route)
-	return transport.RoundTrip(req.WithContext(ctx)) //nolint:wrapcheck // The caller names the request.
+	return transport.RoundTrip(req.WithContext(ctx))
 }
 
 func (t *transports) choose(route Route, req *http.Request) *http.Transport {

@@ -65,11 +65,11 @@ type trackedConn struct {
 
 func (c *trackedConn) Close() error {
 	c.tracker.removeConn(c.id, c)
-	return c.Conn.Close() //nolint:wrapcheck // this is the connection's own error
+	return c.Conn.Close()
 }
 
 // CloseWrite half-closes the connection, which passes the end of a tunnel's data on to the runner.
 func (c *trackedConn) CloseWrite() error {
-	//nolint:errcheck,wrapcheck // a TLS connection has the method, and the error is the connection's own
+	//nolint:errcheck // a TLS connection has the method
 	return c.Conn.(interface{ CloseWrite() error }).CloseWrite()
 }

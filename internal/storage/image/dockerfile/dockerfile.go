@@ -21,7 +21,7 @@ import (
 // MaxSteps is the greatest number of instructions in a Dockerfile.
 const MaxSteps = 1000
 
-// CurrentUser, as the value of --chown, stands for the stage's current user.
+// CurrentUser is the value of --chown that stands for the stage's current user.
 const CurrentUser = "."
 
 // Dockerfile is a parsed Dockerfile that has only supported instructions.

@@ -55,7 +55,7 @@ func serve(ctx context.Context, pluginDir, devDir string, pollInterval time.Dura
 		}
 		group.Go(func() error { return o.run(ctx) })
 	}
-	return group.Wait() //nolint:wrapcheck // run has wrapped the error
+	return group.Wait()
 }
 
 // offer keeps one device registered with the kubelet.
