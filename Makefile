@@ -29,10 +29,13 @@ test: bin/paddock code .build/tools/gotestsum .build/tools/postgres
 
 # The tests that need no root, network or sandbox, with the race detector. The others' files have the constraint !unit.
 # Go runs a package's tests again only if the package, or a file that its tests read, has changed.
-test-unit: .build/tools/gotestsum .build/tools/postgres
+UNIT_PACKAGES = $$(go list -tags=unit $(PACKAGES) | grep -vE '/test/(e2e|guards)$$')
+# SQLite is translated C with locks of its own. Checking it for races would take most of the tests' time.
+UNCHECKED := $(foreach package,sqlite/lib libc,-gcflags='modernc.org/$(package)=-race=false -d=checkptr=0')
+test-unit: .build/tools/gotestsum
 	@scripts/packages.sh gcc git
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 gotestsum --format=pkgname -- -timeout=20m -race -tags=unit -short -vet=off \
-		-coverprofile=.build/unit.cover $(TESTFLAGS) $$(go list -tags=unit $(PACKAGES) | grep -vE '/test/(e2e|guards)$$')
+	@CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 gotestsum --format=pkgname --format-hide-empty-pkg -- \
+		-race $(UNCHECKED) -tags=unit -short -vet=off -coverprofile=.build/unit.cover $(TESTFLAGS) $(UNIT_PACKAGES)
 	@scripts/coverage.sh .build/unit.cover 70
 
 # The core end-to-end tests, against a server and runners that have the race detector.
