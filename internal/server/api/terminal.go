@@ -54,19 +54,22 @@ func (s *server) attachTerminal(w http.ResponseWriter, r *http.Request, in *atta
 		return errdefs.New(errdefs.Invalid, "this route needs a WebSocket connection").
 			WithHint("use a WebSocket client, or use the command's /events and /stdin routes")
 	}
-	// Cancelling a read closes the socket. Reads therefore have their own context, so that the socket stays open long
-	// enough to say why the request ended.
+	// Cancelling a read or a write closes the socket. They therefore have their own context, so that the socket stays
+	// open long enough to say why the request ended.
 	socketCtx, closeSocket := context.WithCancel(context.WithoutCancel(r.Context()))
 	defer closeSocket()
 	ctx, cancel := context.WithCancelCause(r.Context())
 	defer cancel(nil)
+	// A client that has stopped reading must not block a write for ever.
+	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(errorMessageTimeout, closeSocket) })
+	defer stopWatching()
 
 	var socket *websocket.Conn
 	responded := false
 	epoch := in.Epoch // Output sets it to the current epoch before the first event
 	forward := func(event *guestpb.OutputEvent) (err error) {
 		if responded {
-			return sendTerminalOutput(ctx, socket, event)
+			return sendTerminalOutput(socketCtx, socket, event)
 		}
 		responded = true
 		if socket, err = acceptTerminal(w, r); err != nil {
@@ -74,7 +77,7 @@ func (s *server) attachTerminal(w http.ResponseWriter, r *http.Request, in *atta
 		}
 		go func() { cancel(s.relayTerminalInput(ctx, socketCtx, socket, in.CommandRef)) }()
 		start := terminalMessage{Type: "start", Offset: new(event.GetStdoutOffset()), Epoch: epoch}
-		return sendTerminalMessage(ctx, socket, start)
+		return sendTerminalMessage(socketCtx, socket, start)
 	}
 
 	req := &guestpb.OutputRequest{Id: in.Command, Follow: true, StdoutOffset: in.Offset.value}
