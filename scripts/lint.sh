@@ -4,8 +4,13 @@ set -eu
 cd "$(dirname "$0")/.."
 
 golangci-lint run ./...
-(cd sdk/go && golangci-lint run ./...)
-(cd tools/gvisor && golangci-lint run ./... && go mod tidy -diff)
+# The rules in test/layout/gorules import a package that only the main module requires.
+# A workspace lends it to the others.
+workspace=$PWD/.build/lint.work
+rm -f "$workspace"
+GOWORK=$workspace go work init "$PWD" "$PWD/sdk/go" "$PWD/tools/gvisor"
+(cd sdk/go && GOWORK=$workspace golangci-lint run ./...)
+(cd tools/gvisor && GOWORK=$workspace golangci-lint run ./... && go mod tidy -diff)
 go mod tidy -diff
 
 (cd proto && buf lint && buf format --diff --exit-code)
