@@ -25,7 +25,7 @@ const (
 // paddock in the XDG state directory.
 func DefaultHome() (string, error) {
 	if home := os.Getenv("PADDOCK_HOME"); home != "" {
-		return filepath.Abs(home)
+		return filepath.Abs(home) //nolint:wrapcheck // it fails only with the error of getwd
 	}
 	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
 		return filepath.Join(state, "paddock"), nil

@@ -2,6 +2,7 @@ package paddock
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"time"
 )
@@ -185,7 +186,7 @@ func (c *Client) FollowBuild(ctx context.Context, id string, log io.Writer) (*Bu
 		}
 		return false, deliver(e, func(chunk OutputChunk) error {
 			_, err := io.WriteString(log, chunk.Data)
-			return err
+			return fmt.Errorf("write the build's log: %w", err)
 		})
 	})
 	return &build, err

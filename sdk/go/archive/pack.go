@@ -63,15 +63,16 @@ func PackExcept(w io.Writer, dir string, ignore func(name string) (ignored, whol
 func walk(dir string, fn func(path, name string, entry fs.DirEntry) error) error {
 	dir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
-		return err
+		return err //nolint:wrapcheck // a PathError names the operation and the file
 	}
+	//nolint:wrapcheck // the errors are those of the function below
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || path == dir {
 			return err
 		}
 		name, err := filepath.Rel(dir, path)
 		if err != nil {
-			return err
+			return fmt.Errorf("name an entry of the archive: %w", err)
 		}
 		return fn(path, filepath.ToSlash(name), entry)
 	})
@@ -80,7 +81,7 @@ func walk(dir string, fn func(path, name string, entry fs.DirEntry) error) error
 func packEntry(out *tar.Writer, path, name string, entry fs.DirEntry, buffer []byte) error {
 	info, err := entry.Info()
 	if err != nil {
-		return err
+		return err //nolint:wrapcheck // a PathError names the operation and the file
 	}
 	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX}
 	switch {

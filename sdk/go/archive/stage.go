@@ -58,7 +58,7 @@ func Resolve(path string) (string, error) {
 	}
 	resolved, err := filepath.EvalSymlinks(path)
 	if err != nil || filepath.IsAbs(resolved) {
-		return resolved, err
+		return resolved, err //nolint:wrapcheck // a PathError names the operation and the file
 	}
 
 	// Resolve the working directory too, because a symbolic link in it would change the meaning of "..".

@@ -280,7 +280,7 @@ func (u *unpacker) writeFile(name string, header *tar.Header, content io.Reader,
 	}
 	closeErr := file.Close()
 	if err != nil {
-		return err //nolint:wrapcheck // place names the operation and the file
+		return err
 	}
 	if closeErr != nil {
 		return closeErr
