@@ -185,8 +185,10 @@ func (c *Client) FollowBuild(ctx context.Context, id string, log io.Writer) (*Bu
 			return true, e.decode(&build)
 		}
 		return false, deliver(e, func(chunk OutputChunk) error {
-			_, err := io.WriteString(log, chunk.Data)
-			return fmt.Errorf("write the build's log: %w", err)
+			if _, err := io.WriteString(log, chunk.Data); err != nil {
+				return fmt.Errorf("write the build's log: %w", err)
+			}
+			return nil
 		})
 	})
 	return &build, err
