@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/sys/ctxtime"
 )
 
 const (
@@ -120,7 +121,7 @@ func (e *expirer) expireInBackground(ctx context.Context, box *sandbox.Sandbox) 
 			if !errdefs.Is(err, errdefs.LegalHold) {
 				slog.Warn("cannot expire a sandbox", "sandbox", box.ID, "error", err)
 			}
-			sleep(ctx, expiryRetryInterval)
+			ctxtime.Sleep(ctx, expiryRetryInterval)
 		}
 		e.mu.Lock()
 		delete(e.inProgress, box.ID)
@@ -156,7 +157,7 @@ func (e *expirer) pause(ctx context.Context, box *sandbox.Sandbox) error {
 		return fmt.Errorf("ask whether a turn or a GPU lease is under way: %w", err)
 	}
 	if hasJob && box.State == sandbox.Running {
-		sleep(ctx, time.Second)
+		ctxtime.Sleep(ctx, time.Second)
 		return nil
 	}
 

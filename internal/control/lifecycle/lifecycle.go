@@ -175,13 +175,3 @@ func timeOrNil(t time.Time) any {
 	}
 	return t
 }
-
-// sleep waits for a duration, and reports false if ctx ended first.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/sys/ctxtime"
 )
 
 // operationTimeout is the deadline of a snapshot, pause, resume, fork or rewind. Each may have to move a whole disk.
@@ -191,7 +192,7 @@ func (s *Service) repairLater(box *sandbox.Sandbox) {
 			if err == nil || errdefs.Is(err, errdefs.SandboxNotFound, errdefs.SandboxFailed) {
 				return
 			}
-			if !sleep(s.lifetime, time.Second) {
+			if !ctxtime.Sleep(s.lifetime, time.Second) {
 				return
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/sys/ctxtime"
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
@@ -169,7 +170,7 @@ func (op *operation) cancelPause(ctx context.Context) error {
 		if box.State != sandbox.Pausing {
 			return nil // it is running, or its supervisor has recorded its death
 		}
-		if !sleep(ctx, thawRetryInterval) {
+		if !ctxtime.Sleep(ctx, thawRetryInterval) {
 			return context.Cause(ctx)
 		}
 	}

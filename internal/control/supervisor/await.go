@@ -6,6 +6,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/sys/ctxtime"
 )
 
 // maxStartPollInterval is the longest time between two reads of the record of a sandbox that is starting.
@@ -37,7 +38,7 @@ func (m *Manager) AwaitStart(ctx context.Context, box *sandbox.Sandbox) (*sandbo
 		if !isStarting(box) || m.findStarting(box.ID) != nil {
 			continue
 		}
-		if !sleep(ctx, min(10*time.Millisecond+time.Since(began)/10, maxStartPollInterval)) {
+		if !ctxtime.Sleep(ctx, min(10*time.Millisecond+time.Since(began)/10, maxStartPollInterval)) {
 			return nil, ctx.Err()
 		}
 	}

@@ -214,16 +214,6 @@ func (m *Manager) dismissHere(_ context.Context, request dismissal) error {
 	return nil
 }
 
-// sleep waits for a duration, and reports false if ctx ended first.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // notify wakes the reader of a channel that has room for one signal.
 func notify(signal chan<- struct{}) {
 	select {

@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/sys/ctxtime"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
@@ -221,7 +222,7 @@ func (s *supervisor) moveWhenEvicted(ctx context.Context, box *sandbox.Sandbox) 
 	}
 	retries := newBackoff(4*evictionPollInterval, maxPollInterval)
 	delay := evictionPollInterval
-	for sleep(ctx, delay) {
+	for ctxtime.Sleep(ctx, delay) {
 		if !s.Fleet.Evicted(box.Runner) {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/sys/ctxtime"
 )
 
 // TakeOver supervises the sandboxes that an earlier server left. In a cluster it goes on, in the background, to take
@@ -68,7 +69,7 @@ type readRecords func(context.Context) ([]*sandbox.Sandbox, error)
 func (m *Manager) reconcile(read readRecords) {
 	for _, delay := range []time.Duration{time.Second, 10 * time.Second} {
 		for {
-			if !sleep(m.lifetime, delay) {
+			if !ctxtime.Sleep(m.lifetime, delay) {
 				return
 			}
 			if m.superviseMissing(read) == nil {

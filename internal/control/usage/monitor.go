@@ -12,6 +12,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/metering"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/sys/ctxtime"
 )
 
 const (
@@ -35,7 +36,7 @@ func (s *Service) Run(ctx context.Context) {
 		if err := m.poll(ctx, poll); err != nil && ctx.Err() == nil && !errdefs.Is(err, errdefs.Unavailable) {
 			slog.Warn("cannot meter usage", "error", err)
 		}
-		sleep(ctx, pollInterval)
+		ctxtime.Sleep(ctx, pollInterval)
 	}
 }
 
@@ -101,14 +102,6 @@ func (s *Service) pauseAtSpendCap(ctx context.Context, quota *database.Quota, us
 	err := s.Lifecycle.PauseAll(ctx, quota.Owner, string(errdefs.SpendCap))
 	if err != nil && ctx.Err() == nil {
 		slog.Warn("cannot pause every sandbox at a spend cap", "owner", quota.Owner, "error", err)
-		sleep(ctx, pauseRetryDelay)
-	}
-}
-
-// sleep waits for a duration, or until ctx is canceled.
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
+		ctxtime.Sleep(ctx, pauseRetryDelay)
 	}
 }
