@@ -15,11 +15,11 @@ import (
 // Frame is a frame that a Reader has read.
 type Frame struct {
 	Kind Kind
-	// Entry is the decoded payload of an Entry frame or a Same frame.
+	// Entry is the decoded payload of an Entry, Same or SameTree frame.
 	Entry *snapshotpb.Entry
 	// Data is the payload. It is valid only until the next frame is read.
 	Data []byte
-	// Length is the size of the payload, or of the hole.
+	// Length is the size of the payload, or of the run that a Hole or Keep frame stands for.
 	Length int64
 }
 
@@ -41,9 +41,9 @@ func (r *Reader) Next() (Frame, error) {
 	}
 
 	switch frame.Kind {
-	case Data, Hole, Retract, Unstable:
+	case Data, Hole, Keep, Retract, Unstable:
 		return frame, nil
-	case Entry, Same:
+	case Entry, Same, SameTree:
 		frame.Entry = &snapshotpb.Entry{}
 		if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(frame.Data, frame.Entry); err != nil {
 			return frame, fmt.Errorf("decode a layer entry: %w", err)
@@ -75,10 +75,10 @@ func (r *Reader) readRaw() (Frame, error) {
 	}
 
 	frame := Frame{Kind: Kind(kind), Length: int64(length)}
-	if frame.Length < 0 || (frame.Kind != Hole && length > MaxFrame) {
+	if frame.Length < 0 || (frame.Kind.hasPayload() && length > MaxFrame) {
 		return frame, fmt.Errorf("a frame of %d bytes is too long", length)
 	}
-	if frame.Kind == Hole {
+	if !frame.Kind.hasPayload() {
 		return frame, nil
 	}
 

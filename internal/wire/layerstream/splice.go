@@ -47,8 +47,8 @@ func (s *splicer) copyFrames(last *Reader) error {
 			return nil
 		case Failure:
 			return writerError(frame)
-		case Hole:
-			err = s.out.Hole(frame.Length)
+		case Hole, Keep:
+			err = s.out.writeHeader(frame.Kind, frame.Length)
 		case Repeat:
 			err = s.copyRange(frame.Data)
 		default:

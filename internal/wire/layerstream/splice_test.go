@@ -33,6 +33,7 @@ func TestSplice(t *testing.T) {
 	var unchanged layerstream.Range
 	first := encode(t, func(out *layerstream.Writer) {
 		writeData(out, "stale")
+		require.NoError(t, out.Keep(1<<40))
 		unchanged.Start = out.Offset()
 		writeData(out, "a long run of bytes that has not changed")
 		require.NoError(t, out.Hole(1<<30))
@@ -41,6 +42,7 @@ func TestSplice(t *testing.T) {
 	repeating := func(ranges ...layerstream.Range) []byte {
 		return encode(t, func(out *layerstream.Writer) {
 			writeData(out, "fresh")
+			require.NoError(t, out.Keep(1<<40))
 			for _, r := range ranges {
 				require.NoError(t, out.Repeat(r))
 			}

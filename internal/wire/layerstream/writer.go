@@ -28,7 +28,7 @@ func NewWriter(w io.Writer) *Writer { return &Writer{out: bufio.NewWriterSize(w,
 // Offset returns how many bytes have been written so far.
 func (w *Writer) Offset() int64 { return w.offset }
 
-// Frame writes a frame of any kind except Hole.
+// Frame writes a frame of any kind except Hole and Keep.
 func (w *Writer) Frame(kind Kind, payload []byte) error {
 	if err := w.writeHeader(kind, int64(len(payload))); err != nil {
 		return err
@@ -50,7 +50,7 @@ func (w *Writer) write(p []byte) error {
 	return nil
 }
 
-// Entry writes an Entry frame or a Same frame.
+// Entry writes an Entry, Same or SameTree frame.
 func (w *Writer) Entry(kind Kind, entry *snapshotpb.Entry) error {
 	encoded, err := proto.MarshalOptions{}.MarshalAppend(w.encoded[:0], entry)
 	if err != nil {
@@ -62,6 +62,9 @@ func (w *Writer) Entry(kind Kind, entry *snapshotpb.Entry) error {
 
 // Hole writes a run of zeros in the current file.
 func (w *Writer) Hole(length int64) error { return w.writeHeader(Hole, length) }
+
+// Keep writes a run of the current file that is unchanged from the base snapshot.
+func (w *Writer) Keep(length int64) error { return w.writeHeader(Keep, length) }
 
 // Content writes up to MaxFrame bytes of the current file, and turns each page of zeros into a hole. offset is the
 // position of data in the file, which determines where the pages begin.
