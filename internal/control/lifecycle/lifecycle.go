@@ -37,6 +37,7 @@ type Database interface {
 	Commit(ctx context.Context, changes database.ChangeSet) error
 	Team(ctx context.Context, ref string) (*apikey.Team, error)
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
+	Command(ctx context.Context, id string) (*database.Command, error)
 	Rewind(ctx context.Context, request string) (*sandbox.RewindRecord, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
 	ExpiringSandboxes(ctx context.Context, limit int) ([]*sandbox.Sandbox, error)

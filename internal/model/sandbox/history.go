@@ -27,6 +27,8 @@ type History struct {
 	// Timeline is the epoch in which the sandbox last went back in time or lost its processes.
 	// A cursor from an earlier epoch points into a past that was abandoned.
 	Timeline int64 `json:"timeline"`
+	// StepsSince is when the sandbox began to record its steps. It is zero while the sandbox records none.
+	StepsSince time.Time `json:"steps_since,omitzero"`
 	// SnapshotError is why automatic snapshots are failing. It is empty while they work.
 	SnapshotError string `json:"unsaved"`
 }

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"iter"
 	"slices"
 	"time"
 )
@@ -67,4 +68,27 @@ func (p *Past) StaleRewinds(lineage []*Snapshot, horizon time.Time) []*RewindRec
 		}
 	}
 	return stale
+}
+
+// SnapshotIndex has the snapshots of a lineage by ID.
+type SnapshotIndex map[string]*Snapshot
+
+// IndexSnapshots returns an index of a lineage.
+func IndexSnapshots(lineage []*Snapshot) SnapshotIndex {
+	index := make(SnapshotIndex, len(lineage))
+	for _, snap := range lineage {
+		index[snap.ID] = snap
+	}
+	return index
+}
+
+// Ancestry yields a snapshot, its parent, and so on.
+func (index SnapshotIndex) Ancestry(id string) iter.Seq[*Snapshot] {
+	return func(yield func(*Snapshot) bool) {
+		for snap := index[id]; snap != nil; snap = index[snap.Parent] {
+			if !yield(snap) {
+				return
+			}
+		}
+	}
 }

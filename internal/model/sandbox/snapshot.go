@@ -23,6 +23,10 @@ const (
 	ForTurn Reason = "turn"
 	// ForMove is the state in which the sandbox left a node.
 	ForMove Reason = "move"
+	// AfterStep is the state at the end of a step that changed files.
+	AfterStep Reason = "after-step"
+	// BeforeStep is the state at the start of a step, if files had changed in the background since the last snapshot.
+	BeforeStep Reason = "before-step"
 )
 
 // The reasons for internal snapshots, which belong to no sandbox, and which users never see.
@@ -80,6 +84,8 @@ type Contents struct {
 	Layout []string `json:"layout,omitempty"`
 	// Volumes has the version of each writable volume, by the path of its mount.
 	Volumes map[string]string `json:"volumes,omitempty"`
+	// Steps has the steps that ended with this snapshot, oldest first. There are several only if they were merged.
+	Steps []Step `json:"steps,omitempty"`
 	// Serial, in a version of a volume, counts the changes that the volume had had by then.
 	Serial int64 `json:"serial,omitempty"`
 	// CapturedBy names the host's boot, or the replica, that holds a pending snapshot's capture.

@@ -27,6 +27,7 @@ type Client struct {
 	Commands guestpb.CommandServiceClient
 	Files    guestpb.FileServiceClient
 	Code     guestpb.CodeServiceClient
+	Steps    guestpb.StepServiceClient
 
 	http *http.Client
 	dial func(context.Context) (net.Conn, error)
@@ -68,6 +69,7 @@ func NewWithLimit(maxReply int, dial func(context.Context) (net.Conn, error)) *C
 		Commands: guestpb.NewCommandServiceClient(limited, baseURL, options),
 		Files:    guestpb.NewFileServiceClient(limited, baseURL, options),
 		Code:     guestpb.NewCodeServiceClient(limited, baseURL, options),
+		Steps:    guestpb.NewStepServiceClient(limited, baseURL, options),
 		http:     httpClient,
 		dial:     dial,
 		seed:     sync.OnceValue(func() []byte { return []byte(rand.Text() + rand.Text()) }),

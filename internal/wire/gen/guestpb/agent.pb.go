@@ -156,7 +156,9 @@ type Settings struct {
 	// A message that the next command or cell shows to the user.
 	Notice string `protobuf:"bytes,10,opt,name=notice,proto3" json:"notice,omitempty"`
 	// The sandbox's volumes, by index. They are set when the guest is claimed, and never change.
-	Mounts        []*Mount `protobuf:"bytes,11,rep,name=mounts,proto3" json:"mounts,omitempty"`
+	Mounts []*Mount `protobuf:"bytes,11,rep,name=mounts,proto3" json:"mounts,omitempty"`
+	// Queue a cut of the files for each step. See StepService.
+	RecordSteps   bool `protobuf:"varint,12,opt,name=record_steps,json=recordSteps,proto3" json:"record_steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -266,6 +268,13 @@ func (x *Settings) GetMounts() []*Mount {
 		return x.Mounts
 	}
 	return nil
+}
+
+func (x *Settings) GetRecordSteps() bool {
+	if x != nil {
+		return x.RecordSteps
+	}
+	return false
 }
 
 // Mount says where a volume appears in the guest.
@@ -678,7 +687,7 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"capability\x18\x01 \x01(\rR\n" +
 	"capability\x12\x1d\n" +
 	"\n" +
-	"own_kernel\x18\x02 \x01(\bR\townKernel\"\x98\x03\n" +
+	"own_kernel\x18\x02 \x01(\bR\townKernel\"\xbb\x03\n" +
 	"\bSettings\x12\x1a\n" +
 	"\bhostname\x18\x01 \x01(\tR\bhostname\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x10\n" +
@@ -691,7 +700,8 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\aresumed\x18\t \x01(\bR\aresumed\x12\x16\n" +
 	"\x06notice\x18\n" +
 	" \x01(\tR\x06notice\x12/\n" +
-	"\x06mounts\x18\v \x03(\v2\x17.paddock.guest.v1.MountR\x06mounts\x1a6\n" +
+	"\x06mounts\x18\v \x03(\v2\x17.paddock.guest.v1.MountR\x06mounts\x12!\n" +
+	"\frecord_steps\x18\f \x01(\bR\vrecordSteps\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"8\n" +

@@ -151,7 +151,9 @@ type StartRequest struct {
 	// How long after its first process has exited the command waits for its stdout and stderr to be closed, so that the
 	// output of its background processes is complete. A timeout that passes during this wait kills nothing. Guest agents
 	// before capability 7 never wait.
-	OutputWait    *durationpb.Duration `protobuf:"bytes,15,opt,name=output_wait,json=outputWait,proto3" json:"output_wait,omitempty"`
+	OutputWait *durationpb.Duration `protobuf:"bytes,15,opt,name=output_wait,json=outputWait,proto3" json:"output_wait,omitempty"`
+	// The command is Paddock's own work, and so is no step. Neither is a resident command.
+	Internal      bool `protobuf:"varint,16,opt,name=internal,proto3" json:"internal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -289,6 +291,13 @@ func (x *StartRequest) GetOutputWait() *durationpb.Duration {
 		return x.OutputWait
 	}
 	return nil
+}
+
+func (x *StartRequest) GetInternal() bool {
+	if x != nil {
+		return x.Internal
+	}
+	return false
 }
 
 type Command struct {
@@ -1180,7 +1189,7 @@ const file_paddock_guest_v1_commands_proto_rawDesc = "" +
 	"\x1fpaddock/guest/v1/commands.proto\x12\x10paddock.guest.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"6\n" +
 	"\fTerminalSize\x12\x12\n" +
 	"\x04cols\x18\x01 \x01(\rR\x04cols\x12\x12\n" +
-	"\x04rows\x18\x02 \x01(\rR\x04rows\"\xb8\x04\n" +
+	"\x04rows\x18\x02 \x01(\rR\x04rows\"\xd4\x04\n" +
 	"\fStartRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04argv\x18\x02 \x03(\tR\x04argv\x12\x16\n" +
@@ -1201,7 +1210,8 @@ const file_paddock_guest_v1_commands_proto_rawDesc = "" +
 	"\x03tag\x18\r \x01(\tR\x03tag\x12\x1a\n" +
 	"\bresident\x18\x0e \x01(\bR\bresident\x12:\n" +
 	"\voutput_wait\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"outputWait\x1a6\n" +
+	"outputWait\x12\x1a\n" +
+	"\binternal\x18\x10 \x01(\bR\binternal\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbd\x04\n" +

@@ -224,8 +224,10 @@ type Transfer struct {
 	Attributes map[string]string `protobuf:"bytes,5,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// A file that is overwritten keeps its other attributes, except any whose names start with this prefix, if set.
 	ReplacedAttributePrefix string `protobuf:"bytes,6,opt,name=replaced_attribute_prefix,json=replacedAttributePrefix,proto3" json:"replaced_attribute_prefix,omitempty"`
-	unknownFields           protoimpl.UnknownFields
-	sizeCache               protoimpl.SizeCache
+	// The upload is Paddock's own work, and so is no step.
+	Internal      bool `protobuf:"varint,7,opt,name=internal,proto3" json:"internal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Transfer) Reset() {
@@ -298,6 +300,13 @@ func (x *Transfer) GetReplacedAttributePrefix() string {
 		return x.ReplacedAttributePrefix
 	}
 	return ""
+}
+
+func (x *Transfer) GetInternal() bool {
+	if x != nil {
+		return x.Internal
+	}
+	return false
 }
 
 type Entry struct {
@@ -1160,7 +1169,7 @@ const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\bdetailed\x18\x03 \x01(\bR\bdetailed\x12\x1e\n" +
 	"\n" +
 	"privileged\x18\x04 \x01(\bR\n" +
-	"privileged\"\xd5\x02\n" +
+	"privileged\"\xf1\x02\n" +
 	"\bTransfer\x120\n" +
 	"\x06target\x18\x01 \x01(\v2\x18.paddock.guest.v1.TargetR\x06target\x12\x17\n" +
 	"\x04mode\x18\x02 \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x16\n" +
@@ -1169,7 +1178,8 @@ const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\n" +
 	"attributes\x18\x05 \x03(\v2*.paddock.guest.v1.Transfer.AttributesEntryR\n" +
 	"attributes\x12:\n" +
-	"\x19replaced_attribute_prefix\x18\x06 \x01(\tR\x17replacedAttributePrefix\x1a=\n" +
+	"\x19replaced_attribute_prefix\x18\x06 \x01(\tR\x17replacedAttributePrefix\x12\x1a\n" +
+	"\binternal\x18\a \x01(\bR\binternal\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +

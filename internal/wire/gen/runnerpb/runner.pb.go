@@ -596,7 +596,9 @@ type ClaimRequest struct {
 	// An egress.Config, as JSON.
 	Egress []byte `protobuf:"bytes,5,opt,name=egress,proto3" json:"egress,omitempty"`
 	// A message that the next command or cell shows to the user.
-	Notice        string `protobuf:"bytes,6,opt,name=notice,proto3" json:"notice,omitempty"`
+	Notice string `protobuf:"bytes,6,opt,name=notice,proto3" json:"notice,omitempty"`
+	// Have the guest record its steps.
+	RecordSteps   bool `protobuf:"varint,7,opt,name=record_steps,json=recordSteps,proto3" json:"record_steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -673,10 +675,19 @@ func (x *ClaimRequest) GetNotice() string {
 	return ""
 }
 
+func (x *ClaimRequest) GetRecordSteps() bool {
+	if x != nil {
+		return x.RecordSteps
+	}
+	return false
+}
+
 type ClaimResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The isolation backend that runs the guest, named as in the sandbox's record.
-	Wall          string `protobuf:"bytes,1,opt,name=wall,proto3" json:"wall,omitempty"`
+	Wall string `protobuf:"bytes,1,opt,name=wall,proto3" json:"wall,omitempty"`
+	// The guest records its steps. Those of the first release never do.
+	RecordsSteps  bool `protobuf:"varint,2,opt,name=records_steps,json=recordsSteps,proto3" json:"records_steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -716,6 +727,13 @@ func (x *ClaimResponse) GetWall() string {
 		return x.Wall
 	}
 	return ""
+}
+
+func (x *ClaimResponse) GetRecordsSteps() bool {
+	if x != nil {
+		return x.RecordsSteps
+	}
+	return false
 }
 
 type ReconfigureRequest struct {
@@ -1571,19 +1589,21 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\aruntime\x18\x02 \x01(\tR\aruntime\x12\x14\n" +
 	"\x05names\x18\x03 \x03(\tR\x05names\"+\n" +
 	"\rStartResponse\x12\x1a\n" +
-	"\brestored\x18\x01 \x01(\bR\brestored\"\xa5\x02\n" +
+	"\brestored\x18\x01 \x01(\bR\brestored\"\xc8\x02\n" +
 	"\fClaimRequest\x12.\n" +
 	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12:\n" +
 	"\x03env\x18\x03 \x03(\v2(.paddock.runner.v1.ClaimRequest.EnvEntryR\x03env\x12%\n" +
 	"\x0emax_background\x18\x04 \x01(\x05R\rmaxBackground\x12\x16\n" +
 	"\x06egress\x18\x05 \x01(\fR\x06egress\x12\x16\n" +
-	"\x06notice\x18\x06 \x01(\tR\x06notice\x1a6\n" +
+	"\x06notice\x18\x06 \x01(\tR\x06notice\x12!\n" +
+	"\frecord_steps\x18\a \x01(\bR\vrecordSteps\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"#\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"H\n" +
 	"\rClaimResponse\x12\x12\n" +
-	"\x04wall\x18\x01 \x01(\tR\x04wall\"\xd6\x01\n" +
+	"\x04wall\x18\x01 \x01(\tR\x04wall\x12#\n" +
+	"\rrecords_steps\x18\x02 \x01(\bR\frecordsSteps\"\xd6\x01\n" +
 	"\x12ReconfigureRequest\x12.\n" +
 	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x16\n" +
 	"\x06egress\x18\x02 \x01(\fR\x06egress\x12@\n" +

@@ -1,0 +1,196 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+)
+
+// This file looks up the steps that led to a sandbox's present state. Each lookup first collects what a running guest
+// still has queued, and none wakes a paused sandbox.
+
+// Steps returns a sandbox and up to limit of its steps, newest first. If olderThan is the ID of a step, the list begins
+// after that step.
+func (s *Service) Steps(
+	ctx context.Context, target sandboxes.Target, olderThan string, limit int,
+) (box *sandbox.Sandbox, steps []*sandbox.Step, err error) {
+	box, err = s.run(ctx, target, apikey.Read, func(ctx context.Context, op *operation) error {
+		if _, err := op.collectSteps(ctx, guestpb.Wanted_WANTED_UNSPECIFIED); err != nil {
+			return err
+		}
+		return s.Snapshots.WalkBack(ctx, op.box, func(snap *sandbox.Snapshot) bool {
+			for _, step := range snap.StepsNewestFirst() {
+				if step.ID == olderThan {
+					olderThan = ""
+				} else if olderThan == "" && !snap.Removed() && len(steps) < limit {
+					steps = append(steps, step)
+				}
+			}
+			return len(steps) < limit
+		})
+	})
+	return box, steps, err
+}
+
+// FoundStep is a step with the snapshots on both sides of it, which are stored and can be read.
+type FoundStep struct {
+	*sandbox.Step
+
+	// Box is the sandbox that was asked about. The step may have run in one of its ancestors.
+	Box      *sandbox.Sandbox
+	From, To *sandbox.Snapshot
+}
+
+// Unchanged reports whether the step is a command or a cell during which no file changed. Only such steps as changed
+// files are recorded, so its From and To are the one snapshot that was the newest at its time.
+func (f *FoundStep) Unchanged() bool { return f.From.ID == f.To.ID }
+
+// FindStep returns the step that has an ID. If there is none, the error says why.
+func (s *Service) FindStep(ctx context.Context, target sandboxes.Target, id string) (found *FoundStep, err error) {
+	_, err = s.run(ctx, target, apikey.Read, func(ctx context.Context, op *operation) error {
+		step, err := op.findStep(ctx, id)
+		if err != nil {
+			return err
+		}
+		found, err = s.OpenStep(ctx, op.box, step)
+		return err
+	})
+	return found, err
+}
+
+// OpenStep finds the snapshots of a step that Steps has listed.
+func (s *Service) OpenStep(ctx context.Context, box *sandbox.Sandbox, step *sandbox.Step) (*FoundStep, error) {
+	var sides []*sandbox.Snapshot
+	for _, id := range []string{step.Before, step.After} {
+		snap, err := s.DB.Snapshot(ctx, box.Team, id)
+		if errors.Is(err, database.ErrNotFound) {
+			return nil, prunedStepError(step.ID)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read the record of a step's snapshot: %w", err)
+		}
+		if snap, err = s.Snapshots.Finalize(ctx, snap); err != nil {
+			return nil, err
+		}
+		sides = append(sides, snap)
+	}
+	return &FoundStep{Step: step, Box: box, From: sides[0], To: sides[1]}, nil
+}
+
+func (op *operation) findStep(ctx context.Context, id string) (*sandbox.Step, error) {
+	// The record is read first, so that a command which has ended by then has its cut in the queue.
+	command, err := op.DB.Command(ctx, id)
+	if errors.Is(err, database.ErrNotFound) {
+		command = nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read the command's record: %w", err)
+	}
+	running, err := op.collectSteps(ctx, guestpb.Wanted_WANTED_UNSPECIFIED)
+	if err != nil {
+		return nil, err
+	}
+	search := &stepSearch{id: id, command: command}
+	if err := op.Snapshots.WalkBack(ctx, op.box, search.visit); err != nil {
+		return nil, err
+	}
+
+	isOwn := command != nil && command.Sandbox == op.box.ID && !sandboxes.WentBackSince(op.box, command.Epoch)
+	switch {
+	case search.step != nil:
+		return search.step, nil
+	case search.lastLine != nil:
+		return nil, errdefs.New(errdefs.Invalid, "%s has several steps, of which the last is %s", id, search.lastLine.ID).
+			WithHint("name one of its steps")
+	case op.box.StepsSince.IsZero() || isOwn && command.StartedAt.Before(op.box.StepsSince):
+		return nil, NoStepsError(op.box)
+	case slices.Contains(running, id) || isOwn && command.EndedAt.IsZero():
+		return nil, errdefs.New(errdefs.Conflict, "%s is still running", id).
+			WithHint("wait for it to finish, or stop it with `paddock kill`")
+	case !isOwn:
+		return nil, errdefs.New(errdefs.CommandNotFound, "the sandbox's history has no step %.80q", id).
+			WithHint("it changed no file, ran in another sandbox, was taken back by a rewind or a crash, or is too old")
+	case search.later >= sandbox.KeptSteps || search.removed:
+		return nil, prunedStepError(id)
+	}
+	return op.unchangedStep(ctx, command)
+}
+
+// stepSearch looks for a step, from the newest snapshot backwards.
+type stepSearch struct {
+	id string
+	// command is nil unless the ID is that of a recent command or cell.
+	command *database.Command
+
+	step *sandbox.Step
+	// lastLine is the newest step within the command, if that is a terminal or a turn.
+	lastLine *sandbox.Step
+	// later counts the steps that ended after the command had started.
+	later int
+	// removed says that a user has deleted the step's snapshot.
+	removed bool
+}
+
+func (s *stepSearch) visit(snap *sandbox.Snapshot) bool {
+	for _, step := range snap.StepsNewestFirst() {
+		switch {
+		case step.ID == s.id && snap.Removed():
+			s.removed = true
+			return false
+		case step.ID == s.id:
+			s.step = step
+			return false
+		case step.Within == s.id:
+			s.lastLine = step
+			return false
+		case s.command != nil && step.EndedAt.After(s.command.StartedAt):
+			s.later++
+		}
+	}
+	return true
+}
+
+// unchangedStep describes a command or a cell that has changed no file.
+func (op *operation) unchangedStep(ctx context.Context, command *database.Command) (*sandbox.Step, error) {
+	// The state in which the command ran may still be in the guest, because nothing has needed it so far.
+	if _, err := op.collectSteps(ctx, guestpb.Wanted_WANTED_ALL); err != nil {
+		return nil, err
+	}
+	snap, err := op.Snapshots.At(ctx, op.box, command.EndedAt)
+	if err != nil {
+		return nil, err
+	}
+	return &sandbox.Step{
+		ID:        command.ID,
+		Kind:      sandbox.KindOfID(command.ID),
+		Text:      command.Target,
+		StartedAt: command.StartedAt,
+		EndedAt:   command.EndedAt,
+		Before:    snap.ID,
+		After:     snap.ID,
+		Sandbox:   op.box.ID,
+	}, nil
+}
+
+// NoStepsError explains why a sandbox has not recorded its steps.
+func NoStepsError(box *sandbox.Sandbox) error {
+	if box.Ephemeral {
+		return errdefs.New(errdefs.Conflict, "the sandbox is ephemeral, so it keeps no snapshots of its commands").
+			WithHint("create a sandbox without --ephemeral")
+	}
+	return errdefs.New(errdefs.Conflict, "the sandbox was not taking a snapshot for each command").
+		WithHint("the server's setting step-snapshots is off, or an earlier release started the sandbox; " +
+			"in that case pause it, and restart it with `paddock resume --files-only`")
+}
+
+func prunedStepError(id string) error {
+	return errdefs.New(errdefs.SnapshotNotFound, "the snapshots of %s are no longer kept", id).
+		WithHint("a sandbox keeps those of its last %d steps; see the others with `paddock snapshot ls`", sandbox.KeptSteps)
+}
