@@ -87,8 +87,9 @@ func (s *Service) checkLineage(ctx context.Context, snaps []*sandbox.Snapshot, q
 	if err != nil {
 		return err
 	}
+	pages := snapshot.PageChunks{}
 	for _, snap := range snaps {
-		damage, err := s.checkSnapshot(ctx, chunks, snap, packs.IntactChunks(snap.ID))
+		damage, err := s.checkSnapshot(ctx, chunks, pages, snap, packs.IntactChunks(snap.ID))
 		if err != nil {
 			return err
 		}
@@ -103,18 +104,19 @@ func (s *Service) checkLineage(ctx context.Context, snaps []*sandbox.Snapshot, q
 	return nil
 }
 
-// checkSnapshot describes a snapshot's damage, if it has any. kept has the sound chunks that collection keeps for it.
+// checkSnapshot describes a snapshot's damage, if it has any. isKept is true for the sound chunks that
+// collection keeps for the snapshot.
 func (s *Service) checkSnapshot(
-	ctx context.Context, chunks *chunk.Reader, snap *sandbox.Snapshot, kept map[chunk.ID]bool,
+	ctx context.Context, chunks *chunk.Reader, pages snapshot.PageChunks, snap *sandbox.Snapshot,
+	isKept func(chunk.ID) bool,
 ) (damage string, err error) {
-	files, checkpoint, err := s.neededChunks(ctx, chunks, snap)
+	files, checkpoint, err := s.neededChunks(ctx, chunks, pages, snap)
 	if errdefs.Is(err, errdefs.SnapshotDamaged, errdefs.Conflict, errdefs.TemplateNotFound) {
 		return errdefs.From(err).Message, nil
 	}
 	if err != nil {
 		return "", err
 	}
-	isKept := func(id chunk.ID) bool { return kept[id] }
 	if lost := slices.DeleteFunc(files, isKept); len(lost) > 0 {
 		return fmt.Sprintf("its files lack %d chunks", len(lost)), nil
 	}
@@ -127,13 +129,16 @@ func (s *Service) checkSnapshot(
 
 // neededChunks lists the chunks of a snapshot's files and of its checkpoint. It fails if its image is missing.
 func (s *Service) neededChunks(
-	ctx context.Context, chunks *chunk.Reader, snap *sandbox.Snapshot,
+	ctx context.Context, chunks *chunk.Reader, pages snapshot.PageChunks, snap *sandbox.Snapshot,
 ) (files, checkpoint []chunk.ID, err error) {
 	stored, err := snapshot.Open(ctx, chunks, snap.Manifest)
 	if err != nil {
 		return nil, nil, err
 	}
-	if files, checkpoint, err = stored.Chunks(ctx); err != nil {
+	if files, err = stored.FileChunks(ctx, pages); err != nil {
+		return nil, nil, err
+	}
+	if checkpoint, err = stored.CheckpointChunks(ctx); err != nil {
 		return nil, nil, err
 	}
 	if snap.Image != "" {

@@ -29,7 +29,7 @@ func (s *Service) OfTemplate(ctx context.Context, box *sandbox.Sandbox) (*sandbo
 	snap.CreatedAt = box.CreatedAt
 	snap.ID = ids.New(ids.Snapshot)
 	root := &snapshotpb.Entry{Mode: syscall.S_IFDIR | 0o755, Modified: box.CreatedAt.UnixNano()}
-	onlyRoot := func([]*snapshotpb.Entry) (io.ReadCloser, error) {
+	onlyRoot := func(context.Context, *snapshot.Stored) (io.ReadCloser, error) {
 		return layerstream.Pipe(func(out *layerstream.Writer) error { return out.Entry(layerstream.Entry, root) }), nil
 	}
 	if err := s.save(ctx, snap, DraftManifest(box), onlyRoot, s.committer(ctx, snap, nil)); err != nil {
@@ -76,6 +76,7 @@ func (s *Service) Copy(
 		return fmt.Errorf("open the chunk store: %w", err)
 	}
 	defer w.Close()
+	w.Identify(snap.ID, from.ID)
 	stored, err := snapshot.Open(ctx, w.Reader, from.Manifest)
 	if err != nil {
 		return fmt.Errorf("open the snapshot %s: %w", from.ID, err)

@@ -7,7 +7,7 @@ import (
 	"math"
 	"runtime"
 
-	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
 // lane bounds how many saves of up to a size run at once, since each holds a tree and some packs in memory.
@@ -81,8 +81,8 @@ func (s *slot) growTo(size int64) error {
 
 // meterSource returns a source whose stream moves the slot up as it turns out to be long.
 func (s *slot) meterSource(open source) source {
-	return func(base []*snapshotpb.Entry) (io.ReadCloser, error) {
-		stream, err := open(base)
+	return func(ctx context.Context, base *snapshot.Stored) (io.ReadCloser, error) {
+		stream, err := open(ctx, base)
 		if err != nil {
 			return nil, err
 		}

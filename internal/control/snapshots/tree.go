@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
@@ -39,14 +40,18 @@ func (s *Service) StoreTree(
 		return s.save(ctx, snap, &snapshotpb.Manifest{}, s.captureSource(snap), commit)
 	}
 
-	changes := func(base []*snapshotpb.Entry) (io.ReadCloser, error) {
-		return layerstream.Pipe(func(out *layerstream.Writer) error { return write(out, base) }), nil
+	changes := func(ctx context.Context, base *snapshot.Stored) (io.ReadCloser, error) {
+		entries, err := base.Entries(ctx)
+		if err != nil && !errdefs.Is(err, errdefs.SnapshotDamaged) { // a damaged parent counts as none
+			return nil, err
+		}
+		return layerstream.Pipe(func(out *layerstream.Writer) error { return write(out, entries) }), nil
 	}
 	err := s.save(ctx, snap, &snapshotpb.Manifest{}, changes, commit)
 	if !errors.Is(err, snapshot.ErrUnusableBase) {
 		return err
 	}
-	everything := func([]*snapshotpb.Entry) (io.ReadCloser, error) { return changes(nil) }
+	everything := func(ctx context.Context, _ *snapshot.Stored) (io.ReadCloser, error) { return changes(ctx, nil) }
 	return s.save(ctx, snap, &snapshotpb.Manifest{}, everything, commit)
 }
 

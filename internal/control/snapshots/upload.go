@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"maps"
 	"path/filepath"
 
@@ -25,8 +26,8 @@ var ErrUnchanged = errors.New("nothing has changed")
 // the next upload then stores that chunk again.
 const maxUploads = 3
 
-// source opens the stream of a tree, given the entries of its parent snapshot.
-type source func(base []*snapshotpb.Entry) (io.ReadCloser, error)
+// source opens the stream of a tree, given its parent snapshot, which may be nil.
+type source func(ctx context.Context, base *snapshot.Stored) (io.ReadCloser, error)
 
 // Upload is a snapshot whose data is durable in the chunk store, but which has no record yet. It must be closed.
 // Unless it has been committed by then, its data is collected later.
@@ -46,13 +47,15 @@ type Upload struct {
 
 // Upload stores the capture of a snapshot, and completes the snapshot's record and manifest. It never waits for a
 // guest, which could then delay the snapshots of every other guest.
-// If it fails with snapshot.ErrBase, a capture that has no base will work.
+// If it fails with snapshot.ErrUnusableBase, a capture that has no base will work.
 func (s *Service) Upload(ctx context.Context, snap *sandbox.Snapshot, manifest *snapshotpb.Manifest) (*Upload, error) {
 	return s.upload(ctx, snap, manifest, s.captureSource(snap))
 }
 
 func (s *Service) captureSource(snap *sandbox.Snapshot) source {
-	return func([]*snapshotpb.Entry) (io.ReadCloser, error) { return runner.OpenLayer(s.capturePath(snap.ID)) }
+	return func(context.Context, *snapshot.Stored) (io.ReadCloser, error) {
+		return runner.OpenLayer(s.capturePath(snap.ID))
+	}
 }
 
 // save uploads a snapshot, and has commit write its record.
@@ -93,6 +96,7 @@ func (u *Upload) Commit(ctx context.Context, commit func(*database.PackUsage) er
 			return commit(usage)
 		})
 		if err == nil {
+			u.service.mergeSmallPacks(u.writer)
 			return nil
 		}
 		if !errors.Is(err, chunk.ErrGone) || u.uploads >= maxUploads {
@@ -102,6 +106,19 @@ func (u *Upload) Commit(ctx context.Context, commit func(*database.PackUsage) er
 			return u.fail(ctx, err)
 		}
 	}
+}
+
+// mergeSmallPacks starts a compaction if a burst of snapshots has left too many packs to wait for the next collection.
+func (s *Service) mergeSmallPacks(w *chunk.Writer) {
+	keyID, fragmented := w.Fragmented()
+	if !fragmented {
+		return
+	}
+	go func() {
+		if err := s.Chunks.MergeSmallPacks(s.lifetime, keyID); err != nil && s.lifetime.Err() == nil {
+			slog.Warn("cannot merge small packs", "key", keyID, "error", err)
+		}
+	}()
 }
 
 // Close ends the upload.
@@ -171,17 +188,18 @@ func (u *Upload) write(ctx context.Context, key *chunk.Key, open source) (err er
 			u.closeWriter() // frees its memory before the upload waits for another lane
 		}
 	}()
+	u.writer.Identify(snap.ID, snap.Parent)
 
-	base, baseEntries, err := s.readParent(ctx, u.writer.Reader, snap)
+	base, err := s.openParent(ctx, u.writer.Reader, snap)
 	if err != nil {
 		return err
 	}
-	stream, err := open(baseEntries)
+	stream, err := open(ctx, base)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	tree, err := snapshot.Build(u.writer, stream, baseEntries)
+	tree, err := snapshot.Build(ctx, u.writer, stream, base)
 	if err != nil {
 		return err
 	}
@@ -197,7 +215,7 @@ func (u *Upload) write(ctx context.Context, key *chunk.Key, open source) (err er
 		}
 		checkpoint.Parts = parts
 		snap.Size += size
-	} else if snap.Reason == sandbox.Periodic {
+	} else if snap.NeedlessIfUnchanged() {
 		if base.SameFiles(u.manifest) && !u.writer.HasNewChunks() && s.sameVolumes(ctx, snap) {
 			return ErrUnchanged
 		}
@@ -217,24 +235,21 @@ func (s *Service) sameVolumes(ctx context.Context, snap *sandbox.Snapshot) bool 
 	return err == nil && maps.Equal(parent.Volumes, snap.Volumes)
 }
 
-// readParent opens a snapshot's parent, if it has one. A damaged parent counts as none, so that it is no obstacle to a
+// openParent opens a snapshot's parent, if it has one. A damaged parent counts as none, so that it is no obstacle to a
 // good snapshot.
-func (s *Service) readParent(
+func (s *Service) openParent(
 	ctx context.Context, chunks *chunk.Reader, snap *sandbox.Snapshot,
-) (parent *snapshot.Stored, entries []*snapshotpb.Entry, err error) {
+) (parent *snapshot.Stored, err error) {
 	if snap.Parent == "" {
-		return nil, nil, nil
+		return nil, nil //nolint:nilnil // a nil snapshot has no files
 	}
 	record, err := s.DB.Snapshot(ctx, snap.Team, snap.Parent)
 	if err != nil {
-		return nil, nil, fmt.Errorf("read the parent snapshot's record: %w", err)
+		return nil, fmt.Errorf("read the parent snapshot's record: %w", err)
 	}
 	parent, err = snapshot.Open(ctx, chunks, record.Manifest)
-	if err == nil {
-		entries, err = parent.Entries(ctx)
-	}
 	if errdefs.Is(err, errdefs.SnapshotDamaged) {
-		return nil, nil, nil
+		return nil, nil //nolint:nilnil // a nil snapshot has no files
 	}
-	return parent, entries, err
+	return parent, err
 }

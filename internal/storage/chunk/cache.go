@@ -1,48 +1,47 @@
 package chunk
 
-import "sync"
+import (
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/sys/lru"
+)
 
-// generationSize is the size in bytes at which a cache starts a new generation.
-const generationSize = 16 << 20
+// These bound the memory of a store's caches.
+const (
+	chunkCacheSize = 32 << 20
+	indexCacheSize = 128 << 20
+	usageCacheSize = 16 << 20
+	// cacheOverhead is roughly what one entry of a cache or of a map takes, apart from its data.
+	cacheOverhead = 100
+)
 
-// cache holds recently read chunks, so that each automatic snapshot need not fetch the previous snapshot's tree again.
-// The chunks stay encrypted, so nothing readable is left in memory after a key is revoked.
-//
-// It approximates LRU with two generations. When the current generation is full, the previous one is dropped. The zero
-// value is ready to use.
-type cache struct {
-	mu          sync.Mutex
-	current     map[ID][]byte
-	previous    map[ID][]byte
-	currentSize int
+type chunkCache = lru.Cache[ID, []byte]
+
+// caches spare a snapshot the work that its parent has already done. They hold nothing that the bucket or the database
+// does not show, so nothing readable is left in memory after a key is revoked.
+type caches struct {
+	// chunks has recently used manifests and pages, still encrypted.
+	chunks *chunkCache
+	// indexes has the latest index of each key, by the key's ID.
+	indexes *lru.Cache[string, *index]
+	// usage has the chunks that recent snapshots need, by the ID of the snapshot and then of the pack.
+	usage *lru.Cache[string, map[string]database.ChunkSet]
 }
 
-// get returns nil if the chunk is not cached.
-func (c *cache) get(id ID) []byte {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if encrypted, found := c.current[id]; found {
-		return encrypted
-	}
-	encrypted := c.previous[id]
-	if encrypted != nil {
-		c.putLocked(id, encrypted)
-	}
-	return encrypted
+func (s *Store) caches() *caches {
+	s.makeCaches.Do(func() {
+		s.cached = caches{
+			chunks:  lru.New[ID, []byte](chunkCacheSize),
+			indexes: lru.New[string, *index](indexCacheSize),
+			usage:   lru.New[string, map[string]database.ChunkSet](usageCacheSize),
+		}
+	})
+	return &s.cached
 }
 
-func (c *cache) put(id ID, encrypted []byte) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.putLocked(id, encrypted)
-}
-
-func (c *cache) putLocked(id ID, encrypted []byte) {
-	if c.current == nil || c.currentSize > generationSize {
-		c.previous = c.current
-		c.current = map[ID][]byte{}
-		c.currentSize = 0
+func usageSize(usage map[string]database.ChunkSet) int {
+	size := cacheOverhead
+	for _, chunks := range usage {
+		size += cacheOverhead + cap(chunks)
 	}
-	c.current[id] = encrypted
-	c.currentSize += len(encrypted)
+	return size
 }

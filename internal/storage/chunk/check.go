@@ -21,51 +21,49 @@ type CheckResult struct {
 	Problems []string
 
 	checked map[string]*database.Pack
-	// refs has the packs that each snapshot needs, by the snapshot's ID.
-	refs map[string][]*database.PackRef
-	// unreadable has the chunks that cannot be read, by their pack's ID.
-	unreadable map[string]database.ChunkSet
+	// needed has the chunks that each snapshot needs, by the ID of the snapshot and then of the pack.
+	needed map[string]map[string]database.ChunkSet
+	// readable has every copy of each chunk that the check found no damage in.
+	readable map[ID][]location
 }
 
-// IntactChunks returns the chunks that are recorded as needed by a snapshot, and that the check found no damage in.
-// Garbage collection keeps only recorded chunks, so a snapshot is safe only if all its chunks are in the result.
-func (r *CheckResult) IntactChunks(snapshotID string) map[ID]bool {
-	intact := map[ID]bool{}
-	for _, ref := range r.refs[snapshotID] {
-		unreadable := r.unreadable[ref.Pack]
-		for id, loc := range chunksOf(r.checked[ref.Pack]) {
-			if ref.Chunks.Has(int(loc.row)) && !unreadable.Has(int(loc.row)) {
-				intact[id] = true
+// IntactChunks returns a test for the chunks that are recorded as needed by a snapshot, and that the check found no
+// damage in. Garbage collection keeps only recorded chunks, so a snapshot is safe only if all its chunks pass.
+func (r *CheckResult) IntactChunks(snapshotID string) func(ID) bool {
+	needed := r.needed[snapshotID]
+	isNeeded := func(loc location) bool { return needed[loc.pack.ID].Has(int(loc.row)) }
+	return func(id ID) bool { return slices.ContainsFunc(r.readable[id], isNeeded) }
+}
+
+func (r *CheckResult) checkedAllNeeded() bool {
+	for _, packs := range r.needed {
+		for pack := range packs {
+			if r.checked[pack] == nil {
+				return false
 			}
 		}
 	}
-	return intact
+	return true
 }
 
 // Check verifies every chunk in a key's packs, and records which packs are damaged, so that writers stop reusing their
 // chunks. A quick check reads only each pack's table of contents.
 func (s *Store) Check(ctx context.Context, key *Key, quick bool) (*CheckResult, error) {
-	result := &CheckResult{checked: map[string]*database.Pack{}, unreadable: map[string]database.ChunkSet{}}
-	isUnchecked := func(ref *database.PackRef) bool { return result.checked[ref.Pack] == nil }
+	result := &CheckResult{checked: map[string]*database.Pack{}, readable: map[ID][]location{}}
 
 	// Compaction may replace packs during the check, so repeat until the snapshots refer only to checked packs.
 	for {
-		refs, err := s.DB.PackRefs(ctx, key.ID)
+		var err error
+		result.needed, err = s.DB.NeededChunks(ctx, key.ID)
 		if err != nil {
 			return nil, fmt.Errorf("list the chunks that snapshots need: %w", err)
 		}
 		if err := s.checkNewPacks(ctx, key, quick, result); err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(refs, isUnchecked) {
-			continue
+		if result.checkedAllNeeded() {
+			return result, nil
 		}
-
-		result.refs = map[string][]*database.PackRef{}
-		for _, ref := range refs {
-			result.refs[ref.Snapshot] = append(result.refs[ref.Snapshot], ref)
-		}
-		return result, nil
 	}
 }
 
@@ -175,7 +173,11 @@ func inspectObject(key *Key, pack *database.Pack, object []byte) packDamage {
 // recordDamage adds a pack to result, and sets or clears the pack's damaged flag in the database.
 func (s *Store) recordDamage(ctx context.Context, pack *database.Pack, damage packDamage, result *CheckResult) error {
 	result.checked[pack.ID] = pack
-	result.unreadable[pack.ID] = damage.unreadable
+	for id, loc := range chunksOf(pack) {
+		if !damage.unreadable.Has(int(loc.row)) {
+			result.readable[id] = append(result.readable[id], loc)
+		}
+	}
 	result.Packs++
 	result.Bytes += pack.Size
 

@@ -19,6 +19,8 @@ const (
 	// Packs below smallPackSize are merged once a key has minSmallPacks of them.
 	smallPackSize = targetPackSize / 16
 	minSmallPacks = 16
+	// mergeInterval is how many small packs a key can have before they are merged ahead of a collection.
+	mergeInterval = 128
 	// lowSpacePackSize takes the place of targetPackSize when compacting on a disk that is nearly full.
 	lowSpacePackSize = targetPackSize / 8
 )
@@ -30,6 +32,33 @@ type candidate struct {
 	// live has the chunks that some snapshot needs, and liveSize is their total size.
 	live     database.ChunkSet
 	liveSize int64
+}
+
+// Fragmented reports whether the writer's key has so many small packs that MergeSmallPacks should be called.
+// Each snapshot adds a pack, and the next snapshot has to list them all.
+func (w *Writer) Fragmented() (keyID string, fragmented bool) {
+	small := 0
+	for _, pack := range w.index.Load().packs {
+		if pack.Size < smallPackSize {
+			small++
+		}
+	}
+	// Some small packs cannot be merged, such as damaged ones. They must not make every snapshot try again.
+	return w.key.ID, w.hasNewChunks && small >= mergeInterval && small%minSmallPacks == 0
+}
+
+// MergeSmallPacks compacts the packs of a key, without waiting for the next garbage collection. It does nothing
+// if that is already under way, or if the disk is nearly full.
+func (s *Store) MergeSmallPacks(ctx context.Context, keyID string) error {
+	unlock, ok := s.merging.TryLock(keyID)
+	if !ok {
+		return nil
+	}
+	defer unlock()
+	if s.NearlyFull() {
+		return nil
+	}
+	return s.compact(ctx, keyID, &CollectResult{})
 }
 
 // compact rewrites a key's partly unused packs and its small packs.
@@ -149,19 +178,15 @@ func (s *Store) rewrite(ctx context.Context, group []candidate, result *CollectR
 
 // mergedPack is a new pack that is to replace some source packs.
 type mergedPack struct {
-	pack      *packBuilder
-	locations index
+	pack *packBuilder
+	// rows has the new row of each copied chunk, by its source pack's ID and its row in that pack.
+	rows      map[string]map[int]int
 	sourceIDs []string
-	sources   map[string]*database.Pack
 }
 
 // mergePacks copies the live chunks of a group into a new pack in memory, without decrypting them.
 func (s *Store) mergePacks(ctx context.Context, group []candidate) (*mergedPack, error) {
-	merged := &mergedPack{
-		pack:      newPackBuilder(group[0].Team, group[0].Key),
-		locations: index{},
-		sources:   map[string]*database.Pack{},
-	}
+	merged := &mergedPack{pack: newPackBuilder(group[0].Team, group[0].Key), rows: map[string]map[int]int{}}
 	for _, source := range group {
 		object := make([]byte, source.Size)
 		err := s.Bucket.Read(ctx, objectName(source.ID), 0, object)
@@ -173,12 +198,15 @@ func (s *Store) mergePacks(ctx context.Context, group []candidate) (*mergedPack,
 		}
 
 		merged.sourceIDs = append(merged.sourceIDs, source.ID)
-		merged.sources[source.ID] = source.Pack
+		// A chunk that is in two of the packs is copied twice. Snapshots record differences between sets of rows, and
+		// those would change if two rows became one.
+		rows := map[int]int{}
 		for id, loc := range chunksOf(source.Pack) {
-			if _, copied := merged.locations[id]; !copied && source.live.Has(int(loc.row)) {
-				merged.locations[id] = merged.pack.add(id, loc.bytesIn(object))
+			if source.live.Has(int(loc.row)) {
+				rows[int(loc.row)] = int(merged.pack.add(id, loc.bytesIn(object)).row)
 			}
 		}
+		merged.rows[source.ID] = rows
 	}
 	merged.pack.finish()
 	return merged, nil
@@ -201,19 +229,16 @@ func (s *Store) commitMerged(ctx context.Context, merged *mergedPack) error {
 	return nil
 }
 
-// translateRef converts the chunks that a snapshot needs from a source pack into rows of the new pack. It returns false
-// if the snapshot needs a chunk that was not copied.
+// translateRef converts a reference to a source pack into rows of the new pack. It returns false if the reference has a
+// chunk that was not copied.
 func (m *mergedPack) translateRef(ref *database.PackRef) (database.ChunkSet, bool) {
 	var chunks database.ChunkSet
-	for id, from := range chunksOf(m.sources[ref.Pack]) {
-		if !ref.Chunks.Has(int(from.row)) {
-			continue
-		}
-		to, copied := m.locations[id]
+	for from := range ref.Chunks.All() {
+		to, copied := m.rows[ref.Pack][from]
 		if !copied {
 			return nil, false
 		}
-		chunks.Set(int(to.row))
+		chunks.Set(to)
 	}
 	return chunks, true
 }

@@ -68,11 +68,11 @@ func (r *Reader) planRun(ids []ID, queued int) *run {
 // nextRun returns the longest prefix of ids that forms a run of at most maxSize bytes, and that run's size. The prefix
 // always includes the first ID, however large its chunk is.
 func (r *Reader) nextRun(ids []ID, maxSize int64) (prefix []ID, size int64) {
-	locations := r.locations()
-	first := locations[ids[0]]
+	index := r.index.Load()
+	first := index.find(ids[0])
 	runStart, runEnd := int64(first.offset), int64(first.end())
 	for i := 1; i < len(ids); i++ {
-		loc := locations[ids[i]]
+		loc := index.find(ids[i])
 		start, end := int64(loc.offset), int64(loc.end())
 		near := loc.pack == first.pack && start <= runEnd+maxRunGap && end >= runStart-maxRunGap
 		if i == maxRunChunks || !near || max(runEnd, end)-min(runStart, start) > maxSize {
@@ -89,7 +89,7 @@ func (r *Reader) fetch(ctx context.Context, ids []ID, useCache bool) ([]storedCh
 	var chunks []storedChunk
 	for len(ids) > 0 {
 		next, _ := r.nextRun(ids, largeRunSize)
-		pack := r.locations()[next[0]].pack
+		pack := r.index.Load().find(next[0]).pack
 		fetched, err := r.readRun(ctx, next, useCache)
 		if errors.Is(err, blob.ErrNotFound) {
 			if err := r.relocate(ctx, next[0], pack); err != nil {
@@ -116,7 +116,7 @@ func (r *Reader) relocate(ctx context.Context, id ID, oldPack *database.Pack) er
 		return err
 	}
 
-	pack := r.locations()[id].pack
+	pack := r.index.Load().find(id).pack
 	if pack == nil {
 		return DamagedError("no pack has the chunk %x; the snapshot may have just been deleted", id[:8])
 	}
@@ -128,15 +128,15 @@ func (r *Reader) relocate(ctx context.Context, id ID, oldPack *database.Pack) er
 
 // readRun reads a run with at most one request. It may return only a prefix of the run, but never an empty prefix.
 func (r *Reader) readRun(ctx context.Context, ids []ID, useCache bool) ([]storedChunk, error) {
-	locations := r.locations()
-	pack := locations[ids[0]].pack
+	index := r.index.Load()
+	pack := index.find(ids[0]).pack
 	if pack == nil {
 		return nil, blob.ErrNotFound
 	}
 
 	start, end := uint32(math.MaxUint32), uint32(0)
 	for i, id := range ids {
-		loc := locations[id]
+		loc := index.find(id)
 		if loc.pack != pack { // another run has reloaded the index since this run was planned
 			ids = ids[:i]
 			break
@@ -150,7 +150,7 @@ func (r *Reader) readRun(ctx context.Context, ids []ID, useCache bool) ([]stored
 	for _, id := range ids {
 		chunk := storedChunk{id: id, packID: pack.ID}
 		if useCache {
-			chunk.encrypted = r.cache.get(id)
+			chunk.encrypted = r.cache.Get(id)
 			chunk.fromCache = chunk.encrypted != nil
 		}
 		if !chunk.fromCache {
@@ -160,7 +160,7 @@ func (r *Reader) readRun(ctx context.Context, ids []ID, useCache bool) ([]stored
 					return nil, err
 				}
 			}
-			loc := locations[id]
+			loc := index.find(id)
 			chunk.encrypted = data[loc.offset-start:][:loc.length]
 		}
 		chunks = append(chunks, chunk)

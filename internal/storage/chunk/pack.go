@@ -48,6 +48,9 @@ type location struct {
 	length uint32
 }
 
+// usable reports whether a new snapshot may rely on the chunk at this location.
+func (l location) usable() bool { return l.pack != nil && !l.pack.Damaged }
+
 func (l location) end() uint32 { return l.offset + l.length }
 
 // bytesIn returns the encrypted chunk, given its pack's whole object.

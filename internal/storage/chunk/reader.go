@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/paddock-run/paddock/internal/sys/lru"
 )
 
 const (
@@ -22,29 +24,27 @@ type Reader struct {
 	store *Store
 	key   *Key
 	index atomic.Pointer[index]
-	cache *cache
+	cache *chunkCache
 }
 
 // NewReader returns a Reader for all the chunks that have been committed so far.
 func (s *Store) NewReader(ctx context.Context, key *Key) (*Reader, error) {
-	return s.newReader(ctx, key, &s.cache)
+	return s.newReader(ctx, key, s.caches().chunks)
 }
 
 // NewUncachedReader is like NewReader, but bypasses the store's cache. An integrity check needs that, since it must see
 // what the bucket really has.
 func (s *Store) NewUncachedReader(ctx context.Context, key *Key) (*Reader, error) {
-	return s.newReader(ctx, key, &cache{})
+	return s.newReader(ctx, key, lru.New[ID, []byte](chunkCacheSize))
 }
 
-func (s *Store) newReader(ctx context.Context, key *Key, cache *cache) (*Reader, error) {
+func (s *Store) newReader(ctx context.Context, key *Key, cache *chunkCache) (*Reader, error) {
 	r := &Reader{store: s, key: key, cache: cache}
 	if err := r.reloadIndex(ctx); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
-
-func (r *Reader) locations() index { return *r.index.Load() }
 
 func (r *Reader) reloadIndex(ctx context.Context) error {
 	loaded, err := r.store.loadIndex(ctx, r.key.ID)
@@ -134,12 +134,16 @@ func (r *Reader) deliverBatch(batch []storedChunk, useCache bool, fn func([]byte
 			return DamagedError("cannot read the chunk %x in the pack %s: %v", chunk.id[:8], objectName(chunk.packID), errs[i])
 		}
 		if useCache && !chunk.fromCache {
-			// Without the copy, the cache would keep the buffer of the whole run alive.
-			r.cache.put(chunk.id, bytes.Clone(chunk.encrypted))
+			r.addToCache(chunk.id, chunk.encrypted)
 		}
 		if err := fn(contents[i]); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *Reader) addToCache(id ID, encrypted []byte) {
+	// Without the copy, the cache would keep a much larger buffer alive.
+	r.cache.Put(id, bytes.Clone(encrypted), cacheOverhead+len(encrypted))
 }

@@ -59,6 +59,9 @@ func (s *Splitter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// AtBoundary reports whether the next byte would begin a chunk.
+func (s *Splitter) AtBoundary() bool { return len(s.pending) == 0 }
+
 // Flush emits the buffered data as the last chunk of a stream. The next Write starts a new stream.
 func (s *Splitter) Flush() error {
 	if len(s.pending) == 0 {

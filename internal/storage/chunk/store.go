@@ -8,20 +8,23 @@ package chunk
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/storage/blob"
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/sys/diskspace"
-	"github.com/paddock-run/paddock/internal/sys/weakcache"
+	"github.com/paddock-run/paddock/internal/sys/keylock"
 )
 
 // Database keeps the records of packs. *database.DB implements it, and documents the methods.
 type Database interface {
 	Packs(ctx context.Context, key string) ([]*database.Pack, error)
+	RefreshPacks(ctx context.Context, key string, known map[string]*database.Pack) ([]*database.Pack, error)
 	PackIDs(ctx context.Context) ([]*string, error)
 	PackRefs(ctx context.Context, key string) ([]*database.PackRef, error)
+	NeededChunks(ctx context.Context, key string) (map[string]map[string]database.ChunkSet, error)
 	ReservePack(ctx context.Context, p *database.Pack, until time.Time) error
 	ExtendReservations(ctx context.Context, packs []*database.Pack, until time.Time) error
 	SetPackDamaged(ctx context.Context, id string, damaged bool) error
@@ -44,8 +47,11 @@ type Store struct {
 	// Ballast is disk space that garbage collection can release in order to work on a full disk. It may be nil.
 	Ballast *diskspace.Ballast
 
-	cache   cache
-	indexes weakcache.Cache[index]
+	makeCaches sync.Once
+	cached     caches
+	// loading has a lock for each key whose index is being loaded, and merging for each whose packs are being merged.
+	loading keylock.Map
+	merging keylock.Map
 	// uploading is the total size of the packs that writers are uploading.
 	uploading atomic.Int64
 	// readAhead is how much of sharedReadAhead is in use.

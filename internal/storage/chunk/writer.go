@@ -3,7 +3,6 @@ package chunk
 import (
 	"bytes"
 	"context"
-	"errors"
 	"log/slog"
 	"runtime"
 	"slices"
@@ -20,13 +19,7 @@ const (
 	maxEncryptWorkers = 8
 	// uploadWorkers is how many extra workers a writer has, so that encryption continues while packs are uploaded.
 	uploadWorkers = 2
-	// maxRecordAttempts bounds how often a commit follows chunks that compaction keeps moving.
-	maxRecordAttempts = 5
 )
-
-// ErrGone means that a chunk which a writer meant to reuse has been collected, or is in a damaged pack. A new writer
-// that is given the content will store the chunk again.
-var ErrGone = errors.New("a reused chunk is no longer stored")
 
 // Writer stores the chunks of one snapshot. Use it from one goroutine, and close it.
 type Writer struct {
@@ -38,16 +31,21 @@ type Writer struct {
 	cancel  context.CancelCauseFunc
 	workers errgroup.Group
 
-	// needed has every chunk of the snapshot, whether new or reused.
+	// The snapshot consists of the needed chunks, whether new or reused, and of the chunks that came in groups.
 	needed       map[ID]bool
+	grouped      map[*database.Pack]database.ChunkSet
 	hasNewChunks bool
+
+	snapshotID string
+	parentID   string
+	committed  bool
 
 	mu sync.Mutex
 	// current is the pack that is being filled, if any.
 	current *packBuilder
 	// finished has the packs that have been uploaded, or are being uploaded.
 	finished  []*database.Pack
-	newChunks index
+	newChunks locations
 }
 
 // NewWriter returns a Writer. It protects the packs that it uploads from garbage collection until it is closed or ctx
@@ -58,7 +56,12 @@ func (s *Store) NewWriter(ctx context.Context, key *Key) (*Writer, error) {
 		return nil, err
 	}
 
-	w := &Writer{Reader: reader, needed: map[ID]bool{}, newChunks: index{}}
+	w := &Writer{
+		Reader:    reader,
+		needed:    map[ID]bool{},
+		grouped:   map[*database.Pack]database.ChunkSet{},
+		newChunks: locations{},
+	}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	w.workers.SetLimit(min(runtime.NumCPU(), maxEncryptWorkers) + uploadWorkers)
 	go w.renewReservations()
@@ -99,25 +102,9 @@ func (w *Writer) finishedPacks() []*database.Pack {
 func (w *Writer) Close() {
 	w.cancel(nil)
 	_ = w.workers.Wait()
-	w.reserveUntil(time.Now())
-}
-
-// Reuse adds a chunk that is already stored to the snapshot, without reading it. It fails with ErrGone if the store has
-// no usable copy.
-func (w *Writer) Reuse(id ID) error {
-	if !w.needed[id] {
-		if _, ok := w.findReusable(id); !ok {
-			return ErrGone
-		}
+	if !w.committed {
+		w.reserveUntil(time.Now())
 	}
-	w.needed[id] = true
-	return nil
-}
-
-// findReusable looks for a chunk in the committed packs that are not known to be damaged.
-func (w *Writer) findReusable(id ID) (location, bool) {
-	loc, found := w.locations()[id]
-	return loc, found && !loc.pack.Damaged
 }
 
 // HasNewChunks reports whether Put has been given any chunk that it could not reuse.
@@ -125,20 +112,29 @@ func (w *Writer) HasNewChunks() bool { return w.hasNewChunks }
 
 // Put adds a chunk to the snapshot, and stores it unless it can be reused. It does not retain content. The chunk is
 // stored in the background, so a failure may be reported only by a later call.
-func (w *Writer) Put(content []byte) (ID, error) {
+func (w *Writer) Put(content []byte) (ID, error) { return w.put(content, false) }
+
+// PutCached is like Put, but also caches a new chunk for Reader.EachCached.
+func (w *Writer) PutCached(content []byte) (ID, error) { return w.put(content, true) }
+
+func (w *Writer) put(content []byte, useCache bool) (ID, error) {
 	id := w.key.chunkID(content)
 	if w.Reuse(id) != nil {
 		w.needed[id] = true
 		w.hasNewChunks = true
-		w.storeInBackground(id, bytes.Clone(content))
+		w.storeInBackground(id, bytes.Clone(content), useCache)
 	}
 	return id, context.Cause(w.ctx)
 }
 
 // storeInBackground blocks while all the workers are busy, which bounds the writer's memory.
-func (w *Writer) storeInBackground(id ID, content []byte) {
+func (w *Writer) storeInBackground(id ID, content []byte, useCache bool) {
 	w.workers.Go(func() error {
-		w.addToPack(id, w.key.encrypt(id, content))
+		encrypted := w.key.encrypt(id, content)
+		if useCache {
+			w.addToCache(id, encrypted)
+		}
+		w.addToPack(id, encrypted)
 		if err := w.uploadCurrent(targetPackSize); err != nil {
 			w.cancel(err)
 		}
@@ -197,59 +193,4 @@ func (w *Writer) Flush() error {
 		return w.store.checkAvailable(w.ctx)
 	}
 	return nil
-}
-
-// Commit calls Flush and then Record.
-func (w *Writer) Commit(record func(usage *database.PackUsage, addedBytes int64) error) error {
-	if err := w.Flush(); err != nil {
-		return err
-	}
-	return w.Record(record)
-}
-
-// Record commits the flushed chunks. It calls record, which must save usage in the same transaction as the snapshot.
-//
-// record must fail with database.ErrCondemned if one of the packs is marked for deletion. Record then looks the chunks
-// up again, since compaction has probably moved them, and calls record again. If a chunk is gone, it returns ErrGone.
-func (w *Writer) Record(record func(usage *database.PackUsage, addedBytes int64) error) error {
-	if err := context.Cause(w.ctx); err != nil {
-		return err
-	}
-
-	for range maxRecordAttempts {
-		usage, err := w.packUsage()
-		if err != nil {
-			return err
-		}
-		var addedBytes int64
-		for _, pack := range usage.Written {
-			addedBytes += pack.Size
-		}
-
-		if err := record(usage, addedBytes); !errors.Is(err, database.ErrCondemned) {
-			return err
-		}
-		if err := w.reloadIndex(w.ctx); err != nil {
-			return err
-		}
-	}
-	return ErrGone
-}
-
-// packUsage works out which chunks of which packs the snapshot needs.
-func (w *Writer) packUsage() (*database.PackUsage, error) {
-	usage := &database.PackUsage{Written: w.finishedPacks(), Chunks: map[string]database.ChunkSet{}}
-	for id := range w.needed {
-		loc, found := w.newChunks[id]
-		if !found {
-			loc, found = w.findReusable(id)
-		}
-		if !found {
-			return nil, ErrGone
-		}
-		chunks := usage.Chunks[loc.pack.ID]
-		chunks.Set(int(loc.row))
-		usage.Chunks[loc.pack.ID] = chunks
-	}
-	return usage, nil
 }

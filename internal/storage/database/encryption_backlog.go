@@ -11,6 +11,9 @@ import (
 // The first release stored users' variables in plain text. A migration has no keys, so it only lists what remains to
 // be done in the table sealing_backlog, and the server works through that list.
 
+// anyOutdatedReplica is the condition that a server of the first release is still running.
+const anyOutdatedReplica = `EXISTS (SELECT 1 FROM sealing_backlog JOIN replicas USING (id) WHERE kind = 'replica')`
+
 // hasOutdatedReplicas reports whether a rolling upgrade has yet to replace a server that reads only plain text.
 // No such server can join later, so a false answer is final.
 func (db *DB) hasOutdatedReplicas(ctx context.Context) (bool, error) {
@@ -18,9 +21,8 @@ func (db *DB) hasOutdatedReplicas(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 
-	const anyOutdated = `SELECT EXISTS (SELECT 1 FROM sealing_backlog JOIN replicas USING (id) WHERE kind = 'replica')`
 	var found bool
-	if err := db.readRow(ctx, anyOutdated)(&found); err != nil {
+	if err := db.readRow(ctx, `SELECT `+anyOutdatedReplica)(&found); err != nil {
 		return false, fmt.Errorf("look for servers of an earlier release: %w", err)
 	}
 	if !found {

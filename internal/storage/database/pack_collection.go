@@ -36,6 +36,7 @@ func (db *DB) MarkForCompaction(ctx context.Context, key string) error {
 //
 // translate returns the positions in the new pack of a reference's chunks, or false if the new pack lacks any of them.
 // That happens if a snapshot was committed during the compaction, and ReplacePacks then fails with ErrStale.
+// No two old positions may have the same new position.
 func (db *DB) ReplacePacks(
 	ctx context.Context, oldIDs []string, next *Pack, translate func(*PackRef) (ChunkSet, bool),
 ) error {

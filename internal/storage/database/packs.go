@@ -2,6 +2,7 @@ package database
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -22,21 +23,6 @@ type Pack struct {
 	Damaged bool
 }
 
-// PackUsage says what a snapshot needs from the chunk store.
-type PackUsage struct {
-	// Written are the packs that were reserved and uploaded for the snapshot.
-	Written []*Pack
-	// Chunks has the chunks that the snapshot needs, by the ID of their pack.
-	Chunks map[string]ChunkSet
-}
-
-// PackRef is the set of chunks that one snapshot needs from one pack.
-type PackRef struct {
-	Snapshot string
-	Pack     string
-	Chunks   ChunkSet
-}
-
 // isCommitted is the condition that a pack is neither reserved nor condemned.
 const isCommitted = `leased_until = 0 AND condemned_at = 0`
 
@@ -54,16 +40,13 @@ var (
 	// packSummariesTable reads packs without their tables of contents, which are large.
 	packSummariesTable = newTable("packs", packSummaryColumns)
 
-	packsTable = newTable("packs", func(p *Pack) []column {
-		return append(packSummaryColumns(p), column{"contents", &p.Contents})
+	// packStatesTable reads only what the index packs_committed has.
+	packStatesTable = newTable("packs", func(p *Pack) []column {
+		return []column{{"id", &p.ID}, {"damaged", &p.Damaged}}
 	})
 
-	packRefsTable = newTable("snapshot_packs", func(r *PackRef) []column {
-		return []column{
-			{"snapshot_id", &r.Snapshot},
-			{"pack_id", &r.Pack},
-			{"chunks", (*[]byte)(&r.Chunks)},
-		}
+	packsTable = newTable("packs", func(p *Pack) []column {
+		return append(packSummaryColumns(p), column{"contents", &p.Contents})
 	})
 )
 
@@ -99,34 +82,42 @@ func (db *DB) ExtendReservations(ctx context.Context, packs []*Pack, until time.
 	})
 }
 
-func savePackUsage(ctx context.Context, tx transaction, snapshotID string, usage *PackUsage) error {
-	for _, p := range usage.Written {
-		if err := commitPack(ctx, tx, p); err != nil {
-			return err
-		}
-	}
-	for packID, chunks := range usage.Chunks {
-		if err := insertPackRef(ctx, tx, PackRef{Snapshot: snapshotID, Pack: packID, Chunks: chunks}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func commitPack(ctx context.Context, tx transaction, p *Pack) error {
 	return execOne(ctx, tx, ErrCondemned,
 		`UPDATE packs SET leased_until = 0, size = $2, contents = $3 WHERE id = $1 AND condemned_at = 0`,
 		p.ID, p.Size, p.Contents)
 }
 
-func insertPackRef(ctx context.Context, tx transaction, ref PackRef) error {
-	return execOne(ctx, tx, ErrCondemned, `INSERT INTO snapshot_packs (snapshot_id, pack_id, chunks)
-		SELECT $1, id, $3 FROM packs WHERE id = $2 AND condemned_at = 0`, ref.Snapshot, ref.Pack, []byte(ref.Chunks))
-}
-
 // Packs lists the committed packs that a key encrypts.
 func (db *DB) Packs(ctx context.Context, key string) ([]*Pack, error) {
 	return packsTable.list(ctx, db, `key_id = $1 AND `+isCommitted+` ORDER BY id`, key)
+}
+
+// RefreshPacks is like Packs, for a caller that has the result of an earlier call by ID. It returns the caller's own
+// record of each pack that is unchanged, and avoids reading that pack's table of contents again.
+func (db *DB) RefreshPacks(ctx context.Context, key string, known map[string]*Pack) ([]*Pack, error) {
+	if len(known) == 0 {
+		return db.Packs(ctx, key)
+	}
+	packs, err := packStatesTable.list(ctx, db, `key_id = $1 AND `+isCommitted+` ORDER BY id`, key)
+	if err != nil {
+		return nil, err
+	}
+
+	for i, listed := range packs {
+		packs[i] = known[listed.ID]
+		if packs[i] != nil && packs[i].Damaged == listed.Damaged {
+			continue
+		}
+		packs[i], err = packsTable.find(ctx, db, `id = $1`, listed.ID)
+		if errors.Is(err, ErrNotFound) { // The pack has been deleted since the listing.
+			return db.Packs(ctx, key)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return packs, nil
 }
 
 // CommittedPacks lists the committed packs of every key, without their Contents.
@@ -137,11 +128,6 @@ func (db *DB) CommittedPacks(ctx context.Context) ([]*Pack, error) {
 // PackIDs lists the IDs of all packs, in whatever state.
 func (db *DB) PackIDs(ctx context.Context) ([]*string, error) {
 	return readAll(ctx, db, scanText, `SELECT id FROM packs`)
-}
-
-// PackRefs lists the references to the packs that a key encrypts.
-func (db *DB) PackRefs(ctx context.Context, key string) ([]*PackRef, error) {
-	return packRefsTable.list(ctx, db, `pack_id IN (SELECT id FROM packs WHERE key_id = $1)`, key)
 }
 
 // SetPackDamaged records whether a pack is damaged.

@@ -3,6 +3,7 @@ package database
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/model/audit"
@@ -130,7 +131,8 @@ func (db *DB) PurgeSnapshots(ctx context.Context, candidates []*sandbox.Snapshot
 		if err := checkNoLegalHold(ctx, tx, team); err != nil {
 			return err
 		}
-		for _, snap := range candidates {
+		// Candidates come oldest first. In that order, each would pass all its references to packs on to the next.
+		for _, snap := range slices.Backward(candidates) {
 			unused, err := isSnapshotUnused(ctx, tx, snap)
 			if err != nil {
 				return err
@@ -145,6 +147,7 @@ func (db *DB) PurgeSnapshots(ctx context.Context, candidates []*sandbox.Snapshot
 		}
 		return nil
 	})
+	slices.Reverse(purged)
 	return purged, err
 }
 
@@ -161,11 +164,14 @@ func isSnapshotUnused(ctx context.Context, tx transaction, snap *sandbox.Snapsho
 // deleteSnapshot deletes a snapshot and its pins on others, and marks its packs for compaction. The snapshot's children
 // inherit its parent, so that their ancestry can still be followed.
 func deleteSnapshot(ctx context.Context, tx transaction, snap *sandbox.Snapshot) error {
+	if err := passOnPackRefs(ctx, tx, snap.ID); err != nil {
+		return err
+	}
 	for _, statement := range []string{
 		`UPDATE packs SET loose = TRUE
 			WHERE NOT loose AND id IN (SELECT pack_id FROM snapshot_packs WHERE snapshot_id = $1)`,
 		`UPDATE snapshots SET parent_id = coalesce((SELECT parent_id FROM snapshots WHERE id = $1), '')
-			WHERE lineage = (SELECT lineage FROM snapshots WHERE id = $1) AND parent_id = $1`,
+			WHERE lineage || '' = (SELECT lineage FROM snapshots WHERE id = $1) AND parent_id = $1`,
 		`DELETE FROM holds WHERE holder = $1`,
 		`DELETE FROM snapshots WHERE id = $1`,
 	} {

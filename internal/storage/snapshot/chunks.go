@@ -2,58 +2,83 @@ package snapshot
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/paddock-run/paddock/internal/storage/chunk"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
-// Chunks lists the chunks that the snapshot consists of. files includes the manifest and the pages of the tree.
-func (s *Stored) Chunks(ctx context.Context) (files, checkpoint []chunk.ID, err error) {
-	entries, err := s.Entries(ctx)
+// PageChunks remembers the chunks of each page's files. Successive snapshots share nearly all their pages, so listing
+// the chunks of many snapshots with one PageChunks reads each page once.
+type PageChunks map[chunk.ID][]chunk.ID
+
+// FileChunks lists the chunks of the snapshot's files, including the manifest and the pages of the tree.
+func (s *Stored) FileChunks(ctx context.Context, known PageChunks) ([]chunk.ID, error) {
+	pages := s.pageIDs()
+	missing := slices.DeleteFunc(slices.Clone(pages), func(id chunk.ID) bool { return known[id] != nil })
+	err := s.chunks.Each(ctx, missing, func(content []byte) error {
+		_, known[missing[0]] = summarize(content)
+		missing = missing[1:]
+		return nil
+	})
 	if err != nil {
-		return nil, nil, err
+		return nil, fmt.Errorf("read the snapshot's file tree: %w", err)
 	}
 
-	files = append(s.pageIDs(), s.manifestID)
-	for _, entry := range entries {
-		files = appendChunkIDs(files, entry.GetPieces())
+	ids := append(slices.Clone(pages), s.manifestID)
+	for _, page := range pages {
+		ids = append(ids, known[page]...)
 	}
+	return ids, nil
+}
+
+// CheckpointChunks lists the chunks of the snapshot's checkpoint, if it has one.
+func (s *Stored) CheckpointChunks(context.Context) ([]chunk.ID, error) {
+	var ids []chunk.ID
 	for _, part := range s.GetCheckpoint().GetParts() {
-		checkpoint = appendChunkIDs(checkpoint, part.GetPieces())
+		ids = appendChunkIDs(ids, part.GetPieces())
 	}
-	return files, checkpoint, nil
+	return ids, nil
 }
 
 // CopyInto gives a new manifest this snapshot's files and, if withMemory is set, its checkpoint. The two snapshots
 // share their chunks, so no file content is read or written.
 func (s *Stored) CopyInto(ctx context.Context, w *chunk.Writer, manifest *snapshotpb.Manifest, withMemory bool) error {
-	needed, checkpoint, err := s.Chunks(ctx)
-	if err != nil {
+	err := s.copyInto(ctx, w, manifest, withMemory)
+	if errors.Is(err, chunk.ErrGone) {
+		return chunk.DamagedError("some of its chunks are missing, or are in a damaged pack")
+	}
+	return err
+}
+
+func (s *Stored) copyInto(ctx context.Context, w *chunk.Writer, manifest *snapshotpb.Manifest, withMemory bool) error {
+	manifest.Pages = s.GetPages()
+	if _, err := reusePages(ctx, w, s.pageIDs()); err != nil || !withMemory {
 		return err
 	}
 
-	manifest.Pages = s.GetPages()
-	if withMemory {
-		manifest.Checkpoint = s.GetCheckpoint()
-		needed = append(needed, checkpoint...)
+	manifest.Checkpoint = s.GetCheckpoint()
+	ids, err := s.CheckpointChunks(ctx)
+	if err != nil {
+		return err
 	}
-	for _, id := range needed {
-		if err := w.Reuse(id); err != nil {
-			return chunk.DamagedError("the chunk %x is missing, or is in a damaged pack", id[:8])
-		}
-	}
-	return nil
+	return reuseChunks(w, ids)
 }
 
 // Verify reads and authenticates everything that a start from the snapshot would read. That is the checkpoint if
 // withMemory is set, and otherwise the files.
 func (s *Stored) Verify(ctx context.Context, withMemory bool) error {
-	needed, checkpoint, err := s.Chunks(ctx)
+	var needed []chunk.ID
+	var err error
+	if withMemory {
+		needed, err = s.CheckpointChunks(ctx)
+	} else {
+		needed, err = s.FileChunks(ctx, PageChunks{})
+	}
 	if err != nil {
 		return err
-	}
-	if withMemory {
-		needed = checkpoint
 	}
 	return s.chunks.Each(ctx, needed, func([]byte) error { return nil })
 }

@@ -4,15 +4,13 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"maps"
-	"slices"
 	"syscall"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/paddock-run/paddock/internal/model/sandbox"
-	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
+
+// firstComparedBlock is how much of two files is read before they are first compared.
+const firstComparedBlock = 256 << 10
 
 // Change is a path that differs between two views. Before is nil if the file was added, and After if it was removed.
 type Change struct{ Before, After *File }
@@ -30,6 +28,9 @@ type Comparison struct {
 	From, To *View
 	// Within, if set, is a clean absolute path to which the comparison is limited.
 	Within string
+	// Also, if set, can make a change of two files that are otherwise equal. It may not be asked about files whose
+	// entries are identical.
+	Also func(before, after *File) bool
 }
 
 // Each calls fn with each change, in sorted order and with each directory before its contents. It ignores timestamps,
@@ -56,7 +57,7 @@ func (c Comparison) walk(ctx context.Context, pair Change, fn func(Change) error
 	if err != nil {
 		return err
 	}
-	if !equal && inScope {
+	if inScope && (!equal || (c.Also != nil && c.Also(pair.Before, pair.After))) {
 		if err := fn(pair); err != nil {
 			return err
 		}
@@ -64,34 +65,58 @@ func (c Comparison) walk(ctx context.Context, pair Change, fn func(Change) error
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+
+	if !inScope {
+		return c.walkChild(ctx, pair, string(childOf([]byte(pair.Path()[1:]), []byte(c.Within[1:]))), fn)
+	}
 	return c.walkChildren(ctx, pair, fn)
 }
 
-func (c Comparison) walkChildren(ctx context.Context, dirs Change, fn func(Change) error) error {
-	// Where the image is visible on both sides, only the names in the snapshots can differ.
-	withImage := dirs.Before == nil || dirs.After == nil || dirs.Before.merged != dirs.After.merged
-	names := map[string]bool{}
-	if err := c.From.addNames(names, dirs.Before, withImage); err != nil {
+func (c Comparison) walkChild(ctx context.Context, dirs Change, name string, fn func(Change) error) error {
+	before, err := c.From.lookup(dirs.Before, name)
+	if err != nil {
 		return err
 	}
-	if err := c.To.addNames(names, dirs.After, withImage); err != nil {
+	after, err := c.To.lookup(dirs.After, name)
+	if err != nil {
+		return err
+	}
+	return c.walk(ctx, Change{Before: before, After: after}, fn)
+}
+
+func (c Comparison) walkChildren(ctx context.Context, dirs Change, fn func(Change) error) error {
+	// If both sides show the same part of the image, then only the names whose entries differ can have changed.
+	sameLower := dirs.Before.Is(syscall.S_IFDIR) && dirs.After.Is(syscall.S_IFDIR) &&
+		dirs.Before.merged == dirs.After.merged
+	before, err := c.From.listNames(dirs.Before, !sameLower)
+	if err != nil {
+		return err
+	}
+	after, err := c.To.listNames(dirs.After, !sameLower)
+	if err != nil {
 		return err
 	}
 
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		before, err := c.From.lookup(dirs.Before, name)
-		if err != nil {
+	for {
+		if sameLower && !c.From.reverted && !c.To.reverted {
+			if err := skipIdentical(before, after); err != nil {
+				return err
+			}
+		}
+		name, err := firstName(before, after)
+		if err != nil || name == "" {
 			return err
 		}
-		after, err := c.To.lookup(dirs.After, name)
-		if err != nil {
+		if err := c.walkChild(ctx, dirs, name, fn); err != nil {
 			return err
 		}
-		if err := c.walk(ctx, Change{Before: before, After: after}, fn); err != nil {
+		if err := before.skip(name); err != nil {
+			return err
+		}
+		if err := after.skip(name); err != nil {
 			return err
 		}
 	}
-	return nil
 }
 
 func (c Comparison) equal(ctx context.Context, before, after *File) (bool, error) {
@@ -102,33 +127,77 @@ func (c Comparison) equal(ctx context.Context, before, after *File) (bool, error
 	if bothFromImage || !before.Is(syscall.S_IFREG) {
 		return true, nil
 	}
-	if before.entry != nil && after.entry != nil {
-		return equalPieces(before.entry.GetPieces(), after.entry.GetPieces()), nil
-	}
-
-	// A file from the image has no chunk IDs to compare, so both files must be read.
-	beforeSum, err := c.From.checksum(ctx, before)
-	if err != nil {
-		return false, err
-	}
-	afterSum, err := c.To.checksum(ctx, after)
-	if err != nil {
-		return false, err
-	}
-	return bytes.Equal(beforeSum, afterSum), nil
+	return c.equalContent(ctx, before, after)
 }
 
 func equalMetadata(a, b *File) bool {
 	return a.Mode == b.Mode && a.UID == b.UID && a.GID == b.GID && a.Size == b.Size && a.Target == b.Target
 }
 
-func equalPieces(a, b []*snapshotpb.Piece) bool {
-	return slices.EqualFunc(a, b, func(x, y *snapshotpb.Piece) bool { return proto.Equal(x, y) })
+// equalContent compares two regular files of the same size. Equal content can be split into different pieces, so it
+// reads the ranges about which the pieces say nothing, and stops at the first difference.
+func (c Comparison) equalContent(ctx context.Context, before, after *File) (bool, error) {
+	a, b := before.entry.GetPieces(), after.entry.GetPieces()
+	if before.entry == nil || after.entry == nil { // a file from the image has no pieces
+		return c.equalRange(ctx, before, after, 0, before.Size)
+	}
+
+	// Each turn compares the range in which the first piece of a overlaps the first piece of b.
+	var offset, aStart, bStart int64
+	var unknown [][2]int64
+	for len(a) > 0 && len(b) > 0 {
+		aEnd, bEnd := aStart+a[0].GetLength(), bStart+b[0].GetLength()
+		end := min(aEnd, bEnd)
+		aligned := aStart == bStart && aEnd == bEnd
+		switch {
+		case isHole(a[0]) && isHole(b[0]):
+		case aligned && !isHole(a[0]) && !isHole(b[0]):
+			if !bytes.Equal(a[0].GetChunk(), b[0].GetChunk()) {
+				return false, nil
+			}
+		case len(unknown) > 0 && unknown[len(unknown)-1][1] == offset:
+			unknown[len(unknown)-1][1] = end
+		default:
+			unknown = append(unknown, [2]int64{offset, end})
+		}
+
+		offset = end
+		if aEnd == end {
+			a, aStart = a[1:], end
+		}
+		if bEnd == end {
+			b, bStart = b[1:], end
+		}
+	}
+
+	for _, span := range unknown {
+		if equal, err := c.equalRange(ctx, before, after, span[0], span[1]); err != nil || !equal {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
-func (v *View) checksum(ctx context.Context, file *File) ([]byte, error) {
+// equalRange reads two files from start to end, in blocks that grow so that an early difference is found cheaply.
+func (c Comparison) equalRange(ctx context.Context, before, after *File, start, end int64) (bool, error) {
+	for size := int64(firstComparedBlock); start < end; size *= 2 {
+		length := min(size, end-start)
+		beforeSum, err := c.From.checksum(ctx, before, start, length)
+		if err != nil {
+			return false, err
+		}
+		afterSum, err := c.To.checksum(ctx, after, start, length)
+		if err != nil || !bytes.Equal(beforeSum, afterSum) {
+			return false, err
+		}
+		start += length
+	}
+	return true, nil
+}
+
+func (v *View) checksum(ctx context.Context, file *File, offset, length int64) ([]byte, error) {
 	hash := sha256.New()
-	if err := v.Copy(ctx, hash, file, 0, file.Size); err != nil {
+	if err := v.Copy(ctx, hash, file, offset, length); err != nil {
 		return nil, err
 	}
 	return hash.Sum(nil), nil

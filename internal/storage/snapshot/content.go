@@ -58,12 +58,31 @@ func (w *contentWriter) flushZeros() error {
 	return nil
 }
 
+// atBoundary reports whether the next data would begin a chunk.
+func (w *contentWriter) atBoundary() bool {
+	return w.pendingZeros >= minHoleSize || (w.pendingZeros == 0 && w.splitter.AtBoundary())
+}
+
+// addPiece appends a chunk that is already stored to the current file.
+func (w *contentWriter) addPiece(piece *snapshotpb.Piece) error {
+	if err := w.flush(); err != nil {
+		return err
+	}
+	w.pieces = append(w.pieces, piece)
+	return nil
+}
+
+// flush turns everything that has been written into pieces.
+func (w *contentWriter) flush() error {
+	if err := w.flushZeros(); err != nil {
+		return err
+	}
+	return w.splitter.Flush()
+}
+
 // finishFile returns the pieces of the current file, and starts the next file.
 func (w *contentWriter) finishFile() ([]*snapshotpb.Piece, error) {
-	if err := w.flushZeros(); err != nil {
-		return nil, err
-	}
-	if err := w.splitter.Flush(); err != nil {
+	if err := w.flush(); err != nil {
 		return nil, err
 	}
 	pieces := w.pieces

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"syscall"
 	"time"
 
@@ -29,6 +30,8 @@ type File struct {
 
 	// entry is nil if the file comes from the image.
 	entry *snapshotpb.Entry
+	// stat is set only if the file comes from an EROFS image.
+	stat *erofs.Stat
 	// merged is set for a directory in which the image's files are visible.
 	merged bool
 }
@@ -84,6 +87,7 @@ func fileFromImage(image fs.FS, path string) (*File, error) {
 		merged:   info.IsDir(),
 	}
 	if stat, ok := info.Sys().(*erofs.Stat); ok {
+		file.stat = stat
 		file.UID = stat.UID
 		file.GID = stat.GID
 		// The library reports these bits in Go's positions only here, and not in info.Mode.
@@ -122,11 +126,21 @@ func (v *View) Copy(ctx context.Context, w io.Writer, file *File, offset, length
 }
 
 func (v *View) copyFromSnapshot(ctx context.Context, out *rangeWriter, file *File) error {
-	// The pieces before the range need not be fetched.
+	// The pieces outside the range need not be fetched.
 	pieces := file.entry.GetPieces()
 	for len(pieces) > 0 && pieces[0].GetLength() <= out.skip {
 		out.skip -= pieces[0].GetLength()
 		pieces = pieces[1:]
+	}
+	count := 0
+	for covered := -out.skip; count < len(pieces) && covered < out.remaining; count++ {
+		covered += pieces[count].GetLength()
+	}
+	pieces = pieces[:count]
+
+	if count > 0 && isHole(pieces[0]) { // skipping the zeros one block at a time could take very long
+		pieces = slices.Concat([]*snapshotpb.Piece{{Length: pieces[0].GetLength() - out.skip}}, pieces[1:])
+		out.skip = 0
 	}
 	return v.stored.copyPieces(ctx, out, pieces)
 }

@@ -57,7 +57,7 @@ func WriteManifest(w *chunk.Writer, manifest *snapshotpb.Manifest) ([]byte, erro
 	if err != nil {
 		return nil, fmt.Errorf("encode the snapshot's manifest: %w", err)
 	}
-	id, err := w.Put(content)
+	id, err := w.PutCached(content)
 	if err != nil {
 		return nil, err
 	}
@@ -92,13 +92,13 @@ func (s *Stored) Entries(ctx context.Context) ([]*snapshotpb.Entry, error) {
 
 // FilesSize returns the total size of the snapshot's files, without their holes.
 func (s *Stored) FilesSize(ctx context.Context) (int64, error) {
-	entries, err := s.Entries(ctx)
+	all, err := summariesOf(ctx, s.chunks, s.pageIDs())
 	if err != nil {
 		return 0, err
 	}
 	var size int64
-	for _, entry := range entries {
-		size += dataSize(entry.GetPieces())
+	for _, page := range all {
+		size += page.totals.Size
 	}
 	return size, nil
 }

@@ -3,8 +3,6 @@ package snapshot
 import (
 	"bytes"
 	"syscall"
-
-	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
 // maxNameLength is Linux's limit on one element of a path.
@@ -12,22 +10,22 @@ const maxNameLength = 255
 
 // validateEntry checks that an entry can follow previous, which is nil at the start, in a sorted depth-first walk. That
 // guarantees that a stored tree has each path only once, and only within a directory that the tree also has.
-func validateEntry(entry, previous *snapshotpb.Entry) error {
-	path := entry.GetPath()
-	isDir := fileType(entry) == syscall.S_IFDIR
-	if previous == nil && len(path) == 0 && isDir && !entry.GetRemoved() {
+func validateEntry(entry outline, previous *outline) error {
+	path := entry.path
+	isDir := entry.mode&syscall.S_IFMT == syscall.S_IFDIR
+	if previous == nil && len(path) == 0 && isDir && !entry.removed {
 		return nil // the root
 	}
 
 	nameStart := bytes.LastIndexByte(path, '/') + 1
 	dir, name := path[:nameStart], path[nameStart:]
-	if !isValidName(name) || bytes.IndexByte(dir, 0) >= 0 || !canFollow(previous, dir, name) {
+	if previous == nil || !isValidName(name) || bytes.IndexByte(dir, 0) >= 0 || !canFollow(previous, dir, name) {
 		return malformedError("the path %.200q is invalid or out of order", path)
 	}
 
 	// A removed entry has no type, and every other entry has one.
-	hasType := fileType(entry) != 0
-	if entry.GetRemoved() == hasType || (entry.GetLinked() && isDir) {
+	hasType := entry.mode&syscall.S_IFMT != 0
+	if entry.removed == hasType || (entry.linked && isDir) {
 		return malformedError("the path %.200q has an invalid file type", path)
 	}
 	return nil
@@ -44,9 +42,9 @@ func isValidName(name []byte) bool {
 
 // canFollow reports whether a walk can reach a name in dir directly after previous. dir ends in a slash, unless it is
 // the root, which is empty.
-func canFollow(previous *snapshotpb.Entry, dir, name []byte) bool {
+func canFollow(previous *outline, dir, name []byte) bool {
 	// If previous is a sibling, or is below a sibling, that sibling must sort first.
-	rest, inDir := bytes.CutPrefix(previous.GetPath(), dir)
+	rest, inDir := bytes.CutPrefix(previous.path, dir)
 	if inDir && len(rest) > 0 {
 		sibling, _, _ := bytes.Cut(rest, []byte("/"))
 		return bytes.Compare(sibling, name) < 0
@@ -56,5 +54,6 @@ func canFollow(previous *snapshotpb.Entry, dir, name []byte) bool {
 	if string(dir) == "/" {
 		return false // an absolute path
 	}
-	return fileType(previous) == syscall.S_IFDIR && bytes.Equal(previous.GetPath(), bytes.TrimSuffix(dir, []byte("/")))
+	isDir := previous.mode&syscall.S_IFMT == syscall.S_IFDIR
+	return isDir && bytes.Equal(previous.path, bytes.TrimSuffix(dir, []byte("/")))
 }

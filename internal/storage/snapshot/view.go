@@ -2,10 +2,7 @@ package snapshot
 
 import (
 	"context"
-	"fmt"
 	"io/fs"
-	"maps"
-	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,24 +21,20 @@ const maxSymlinks = 40
 type View struct {
 	stored *Stored
 	image  fs.FS
-	layer  *layer
+	pages  *pageReader
 	root   *File
+
+	// reverted is set by Revert, and revertedDirs are its arguments.
+	reverted     bool
+	revertedDirs []string
 }
 
-// layer is a snapshot's entries, indexed for lookups. Views of the same snapshot share it, so it must not be modified.
-type layer struct {
-	// dirs has the entries by their directory's path, and then by their name.
-	dirs map[string]map[string]*snapshotpb.Entry
-	// root is nil unless the snapshot has an entry for the root directory.
-	root *snapshotpb.Entry
-}
-
-// layers is keyed by a manifest's chunk ID and a mount point. All teams can share it, because nobody can know a chunk's
-// ID without having its key.
-var layers weakcache.Cache[layer]
+// sharedPages lets the views of a snapshot share the pages that they have read. It is keyed by a manifest's chunk ID.
+// All teams can share it, because nobody can know a chunk's ID without having its key.
+var sharedPages weakcache.Cache[loadedPages]
 
 // View lays the snapshot's files over a template's image. If s is nil, the view has only the image, and if image is
-// nil, only the snapshot's files.
+// nil, only the snapshot's files. The view reads pages as it needs them, so it works only until ctx ends.
 func (s *Stored) View(ctx context.Context, image fs.FS) (*View, error) {
 	return s.newView(ctx, "/", image)
 }
@@ -53,71 +46,79 @@ func (s *Stored) MountedView(ctx context.Context, mountPoint string) (*View, err
 }
 
 func (s *Stored) newView(ctx context.Context, mountPoint string, image fs.FS) (*View, error) {
-	v := &View{stored: s, image: image, layer: &layer{}}
-	if s != nil {
-		key := string(s.manifestID[:]) + mountPoint
-		shared, err := layers.Get(ctx, key, func() (*layer, error) { return s.readLayer(ctx, mountPoint) })
+	v := &View{stored: s, image: image, pages: s.newPageReader(ctx)}
+	// The image's root is never visible, because the guest agent creates the writable layer's root with this mode.
+	v.root = &File{Mode: syscall.S_IFDIR | 0o755}
+
+	if len(v.pages.ids) > 0 {
+		own := func() (*loadedPages, error) { return v.pages.loadedPages, nil }
+		shared, err := sharedPages.Get(ctx, string(s.manifestID[:]), own)
 		if err != nil {
 			return nil, err
 		}
-		v.layer = shared
-	}
+		v.pages.loadedPages = shared
 
-	// The image's root is never visible, because the guest agent creates the writable layer's root with this mode.
-	v.root = &File{Mode: syscall.S_IFDIR | 0o755}
-	if v.layer.root != nil {
-		v.root = fileFromEntry(v.layer.root)
+		root, err := v.decodeEntry(position{})
+		if err != nil {
+			return nil, err
+		}
+		v.root = fileFromEntry(root)
 	}
+	v.root.Path = mountPoint[1:]
 	v.root.merged = image != nil
 	return v, nil
 }
 
-func (s *Stored) readLayer(ctx context.Context, mountPoint string) (*layer, error) {
-	entries, err := s.Entries(ctx)
+func (v *View) decodeEntry(at position) (*snapshotpb.Entry, error) {
+	entry, _, err := v.pages.entry(at)
 	if err != nil {
 		return nil, err
 	}
+	return entry.decode()
+}
 
-	rootPath := mountPoint[1:] // the paths of entries have no leading slash
-	l := &layer{dirs: map[string]map[string]*snapshotpb.Entry{}}
-	for _, entry := range entries {
-		if rootPath != "" {
-			entry.Path = []byte(path.Join(mountPoint, string(entry.GetPath()))[1:])
-		}
-		if string(entry.GetPath()) == rootPath {
-			l.root = entry
-			continue
-		}
+// storedPath converts the path of a File to that of its entry, by removing the mount point.
+func (v *View) storedPath(filePath string) []byte {
+	return []byte(strings.TrimPrefix(filePath[len(v.root.Path):], "/"))
+}
 
-		dir, name := path.Split(string(entry.GetPath()))
-		dir = strings.TrimSuffix(dir, "/")
-		if l.dirs[dir] == nil {
-			l.dirs[dir] = map[string]*snapshotpb.Entry{}
-		}
-		l.dirs[dir][name] = entry
+// childPath returns the path of a name in dir.
+func childPath(dir *File, name string) string {
+	if dir.Path == "" {
+		return name
 	}
-	return l, nil
+	return dir.Path + "/" + name
 }
 
 // Root returns the root directory.
 func (v *View) Root() *File { return v.root }
 
 // DropTree releases the memory of the view's entries. Afterwards only Copy works, on files that were found before.
-func (v *View) DropTree() { v.layer = nil }
+func (v *View) DropTree() { v.pages = nil }
 
 // Revert makes this view show the image again within the given directories, and in place of the files that Paddock
 // itself wrote, such as /etc/hostname.
 func (v *View) Revert(dirs ...string) {
-	reverted := &layer{dirs: make(map[string]map[string]*snapshotpb.Entry, len(v.layer.dirs)), root: v.layer.root}
-	for parent, shared := range v.layer.dirs {
-		entries := maps.Clone(shared)
-		maps.DeleteFunc(entries, func(name string, entry *snapshotpb.Entry) bool {
-			contains := func(dir string) bool { return sandbox.IsWithin(path.Join("/", parent, name), dir) }
-			return entry.GetManaged() || slices.ContainsFunc(dirs, contains)
-		})
-		reverted.dirs[parent] = entries
+	v.reverted = true
+	v.revertedDirs = append(v.revertedDirs, dirs...)
+}
+
+// entryAt returns the snapshot's entry for the path of a File. It returns nil if there is none, or if it is reverted.
+func (v *View) entryAt(filePath string) (*snapshotpb.Entry, error) {
+	at, found, err := v.pages.seek(v.storedPath(filePath))
+	if err != nil || !found {
+		return nil, err
 	}
-	v.layer = reverted
+	entry, err := v.decodeEntry(at)
+	if err != nil {
+		return nil, err
+	}
+
+	contains := func(dir string) bool { return sandbox.IsWithin("/"+filePath, dir) }
+	if v.reverted && (entry.GetManaged() || slices.ContainsFunc(v.revertedDirs, contains)) {
+		return nil, nil //nolint:nilnil // a missing entry is not an error here
+	}
+	return entry, nil
 }
 
 // lookup returns the file with a name in dir. It returns nil if there is no such file, or if dir is not a directory.
@@ -125,13 +126,16 @@ func (v *View) lookup(dir *File, name string) (*File, error) {
 	if !dir.Is(syscall.S_IFDIR) {
 		return nil, nil //nolint:nilnil // a missing file is not an error here
 	}
-	entry := v.layer.dirs[dir.Path][name]
+	filePath := childPath(dir, name)
+	entry, err := v.entryAt(filePath)
+	if err != nil {
+		return nil, err
+	}
 
 	// The image matters if the layer has no entry, or has a directory that does not hide the image's directory.
 	var lower *File
 	if dir.merged && (entry == nil || (fileType(entry) == syscall.S_IFDIR && !entry.GetOpaque())) {
-		var err error
-		lower, err = fileFromImage(v.image, path.Join(dir.Path, name))
+		lower, err = fileFromImage(v.image, filePath)
 		if err != nil {
 			return nil, err
 		}
@@ -141,92 +145,62 @@ func (v *View) lookup(dir *File, name string) (*File, error) {
 	}
 
 	file := fileFromEntry(entry)
+	file.Path = filePath
 	file.merged = lower.Is(syscall.S_IFDIR)
 	return file, nil
 }
 
-// addNames adds the names that dir may contain to a set, leaving out the image's unless withImage is set. Some names
-// may be those of removed files, for which lookup returns nil.
-func (v *View) addNames(names map[string]bool, dir *File, withImage bool) error {
-	if !dir.Is(syscall.S_IFDIR) {
-		return nil
-	}
-	for name := range v.layer.dirs[dir.Path] {
-		names[name] = true
-	}
-	if !withImage || !dir.merged {
-		return nil
-	}
-
-	lower, err := fs.ReadDir(v.image, path.Clean(dir.Path))
+// eachFile calls fn for each file in a directory, sorted by name.
+func (v *View) eachFile(dir *File, fn func(*File) error) error {
+	names, err := v.listNames(dir, true)
 	if err != nil {
-		return fmt.Errorf("list a directory of the template's image: %w", err)
+		return err
 	}
-	for _, entry := range lower {
-		names[entry.Name()] = true
+	for {
+		name, err := names.peek()
+		if err != nil || name == "" {
+			return err
+		}
+		file, err := v.lookup(dir, name)
+		if err != nil {
+			return err
+		}
+		if file != nil {
+			if err := fn(file); err != nil {
+				return err
+			}
+		}
+		if err := names.skip(name); err != nil {
+			return err
+		}
 	}
-	return nil
-}
-
-func (v *View) sortedNames(dir *File) ([]string, error) {
-	names := map[string]bool{}
-	if err := v.addNames(names, dir, true); err != nil {
-		return nil, err
-	}
-	return slices.Sorted(maps.Keys(names)), nil
 }
 
 // List returns the files in a directory, sorted by name.
 func (v *View) List(dir *File) ([]*File, error) {
-	names, err := v.sortedNames(dir)
-	if err != nil {
-		return nil, err
-	}
-
 	var files []*File
-	for _, name := range names {
-		file, err := v.lookup(dir, name)
-		if err != nil {
-			return nil, err
-		}
-		if file != nil {
-			files = append(files, file)
-		}
-	}
-	return files, nil
+	err := v.eachFile(dir, func(file *File) error {
+		files = append(files, file)
+		return nil
+	})
+	return files, err
 }
 
 // Walk calls fn for each file below dir, in sorted order and with each directory before its contents. A depth of 1
 // visits only the files directly in dir, and a depth of 0 sets no limit.
 func (v *View) Walk(ctx context.Context, dir *File, depth int, fn func(*File) error) error {
-	// Unlike List, this makes one File at a time, since fn may wait for a client and dir may have a million names.
-	names, err := v.sortedNames(dir)
-	if err != nil {
-		return err
-	}
-
-	for _, name := range names {
+	return v.eachFile(dir, func(file *File) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		file, err := v.lookup(dir, name)
-		if err != nil {
-			return err
-		}
-		if file == nil {
-			continue
-		}
-
 		if err := fn(file); err != nil {
 			return err
 		}
-		if depth != 1 && file.Is(syscall.S_IFDIR) {
-			if err := v.Walk(ctx, file, depth-1, fn); err != nil {
-				return err
-			}
+		if depth == 1 || !file.Is(syscall.S_IFDIR) {
+			return nil
 		}
-	}
-	return nil
+		return v.Walk(ctx, file, depth-1, fn)
+	})
 }
 
 // Find resolves an absolute path as the guest's kernel would. It follows a symbolic link at the end of the path only if

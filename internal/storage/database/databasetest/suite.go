@@ -40,6 +40,7 @@ func Run(t *testing.T, open func(*testing.T) *database.DB) {
 		"Membership":         testMembership,
 		"Meters":             testMeters,
 		"NamesAndTeams":      testNamesAndTeams,
+		"PackUsage":          testPackUsage,
 		"Packs":              testPacks,
 		"Quotas":             testQuotas,
 		"ReplicaLocks":       testReplicaLocks,
