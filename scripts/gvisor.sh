@@ -25,7 +25,7 @@ go mod vendor
 
 # docs/gvisor-patches.md describes these changes.
 if [[ ${3-} != --unpatched ]]; then
-  cp -r _patches/pkg vendor/gvisor.dev/gvisor/
+  cp -r _patches/pkg _patches/runsc vendor/gvisor.dev/gvisor/
   go run -C "$root" ./internal/host/bundle/patch "$PWD/vendor/gvisor.dev/gvisor" "$PWD"/_patches/*.patch
 fi
 go run ./filters >filters.txt

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"crypto/rand"
 	"encoding/hex"
 	"strings"
 )
@@ -10,6 +11,13 @@ const (
 	// generationIDSize is the number of random bytes in a generation's name.
 	generationIDSize = 16
 )
+
+// NewGenerationName returns a name that no other generation has.
+func NewGenerationName() string {
+	id := make([]byte, generationIDSize)
+	_, _ = rand.Read(id) // This never fails.
+	return generationPrefix + hex.EncodeToString(id)
+}
 
 // IsGeneration reports whether a file in a checkpoint is a generation: an immutable file of pages, which later
 // checkpoints of the guest and of its forks have too. Two generations with the same name have the same content, so one

@@ -1,8 +1,8 @@
-// Command runsc is gVisor's command-line tool. When it is run under the name runsc-paddock, it has two subcommands of
-// Paddock's instead of its own: start and save. The runner's gVisor driver calls those.
+// Command runsc is gVisor's command-line tool. When it is run under the name runsc-paddock, it has only Paddock's subcommand
+// start, which the runner's gVisor driver calls.
 //
-// The subcommands speak gVisor's internal protocols, so they are built together with gVisor. An old checkpoint is then
-// restored by the subcommands that match its own version of gVisor.
+// That subcommand speaks gVisor's internal protocols, so it is built together with gVisor. An old checkpoint is then
+// restored by the subcommand that matches its own version of gVisor.
 package main
 
 import (
@@ -28,27 +28,13 @@ func main() {
 	}
 
 	const noGroup = ""
-	commands := map[util.SubCommand]string{
-		&subcommand{name: "start", action: &startAction{}}: noGroup,
-		&subcommand{name: "save", action: &saveAction{}}:   noGroup,
-	}
-	cli.Run(nil, commands, nil)
+	cli.Run(nil, map[util.SubCommand]string{&subcommand{}: noGroup}, nil)
 }
 
-// action is the part of a subcommand that differs between start and save.
-type action interface {
-	SetFlags(*flag.FlagSet)
-	run(*config.Config) error
-}
+// subcommand adapts startAction to util.SubCommand.
+type subcommand struct{ startAction }
 
-// subcommand adapts an action to util.SubCommand.
-type subcommand struct {
-	action
-
-	name string
-}
-
-func (s *subcommand) Name() string   { return s.name }
+func (*subcommand) Name() string     { return "start" }
 func (*subcommand) Synopsis() string { return "" }
 func (*subcommand) Usage() string    { return "" }
 

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -21,6 +22,9 @@ const (
 	linkFD   = 3
 	driverFD = 4
 )
+
+// controlLink, in the --root directory, leads to the sentry's control socket. The driver saves checkpoints through it.
+const controlLink = "control"
 
 // startAction starts a sentry first, and only then waits for the driver to say what the sentry is to run. The sentry
 // can therefore start while its checkpoint is still being written or fetched. The two sides exchange three lines:
@@ -63,11 +67,11 @@ func (s *startAction) run(conf *config.Config) error {
 func (s *startAction) runGuest(
 	conf *config.Config, spec *specs.Spec, sentry *sandbox.Sandbox, link, driver *os.File,
 ) error {
+	if err := os.Symlink(sentry.ControlSocketPath, filepath.Join(conf.RootDir, controlLink)); err != nil {
+		return err
+	}
 	if _, err := fmt.Fprintln(driver, sentry.Getpid()); err != nil {
 		return fmt.Errorf("send the sentry's PID: %w", err)
-	}
-	if err := writeSentryFile(conf, sentry); err != nil {
-		return err
 	}
 	line, err := bufio.NewReader(driver).ReadString('\n')
 	if err != nil {

@@ -30,7 +30,7 @@ var capabilities = []string{
 // writeBundle writes the OCI bundle from which runsc starts a guest.
 func (d *Driver) writeBundle(spec driver.Spec) error {
 	host := func(name string) string { return filepath.Join(spec.Dir, name) }
-	for _, name := range []string{"rootfs", layerDir, outputLogDir} {
+	for _, name := range []string{"rootfs", layerDir, outputLogDir, generationsDir} {
 		if err := os.Mkdir(host(name), 0o755); err != nil {
 			return err
 		}

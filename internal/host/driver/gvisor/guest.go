@@ -6,11 +6,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/host/driver"
-	"github.com/paddock-run/paddock/internal/sys/diskspace"
 	"github.com/paddock-run/paddock/internal/sys/pidfd"
 	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
@@ -31,6 +31,14 @@ type guest struct {
 	sentryPID int
 	// memoryFile is the file in which the sentry keeps all guest memory.
 	memoryFile *os.File
+	// frozenGauge is a file whose length is the guest's memory in generations. It is nil until the guest has some.
+	frozenGauge atomic.Pointer[os.File]
+	generations generations
+
+	// measuring protects the next two fields. See holdMemory.
+	measuring     sync.Mutex
+	checkpointing bool
+	lastMemory    driver.Memory
 
 	console driver.Console
 	// consoleDone closes when all console output has been read.
@@ -48,7 +56,7 @@ func (g *guest) shortDir() string {
 	return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), descriptor)
 }
 
-// runsc returns a command that runs one of the subcommands in tools/gvisor/runsc for this guest.
+// runsc returns a command that runs a subcommand of tools/gvisor/runsc for this guest.
 func (g *guest) runsc(ctx context.Context, args ...string) *exec.Cmd {
 	flags := append(g.driver.flags(), "--root="+g.shortDir()+"/runsc", "--panic-log=/dev/stderr")
 	cmd := exec.CommandContext(ctx, g.driver.Runsc, append(flags, args...)...)
@@ -67,29 +75,6 @@ func (g *guest) runsc(ctx context.Context, args ...string) *exec.Cmd {
 }
 
 func (g *guest) Link() guestnet.Conn { return g.link }
-
-func (g *guest) Checkpoint(ctx context.Context, dir string) error {
-	if err := g.checkCheckpointSpace(ctx, dir); err != nil {
-		return err
-	}
-	if out, err := g.runsc(ctx, "save", "--into="+dir).CombinedOutput(); err != nil {
-		return fmt.Errorf("gVisor failed to checkpoint the guest: %w: %s", err, strings.TrimSpace(string(out)))
-	}
-	return nil
-}
-
-// checkCheckpointSpace returns errdefs.StorageFull unless dir has room for the guest's memory and disks.
-func (g *guest) checkCheckpointSpace(ctx context.Context, dir string) error {
-	disks, err := diskspace.Used(filepath.Join(g.spec.Dir, layerDir), filepath.Join(g.spec.Dir, outputLogDir))
-	if err != nil {
-		return err
-	}
-	memory, err := g.Memory()
-	if err != nil {
-		return fmt.Errorf("measure the guest's memory: %w", err)
-	}
-	return g.spec.Reserve.Check(ctx, dir, disks+memory.Guest)
-}
 
 func (g *guest) Done() <-chan struct{} { return g.sentry.Done() }
 
@@ -110,5 +95,7 @@ func (g *guest) Stop() {
 		_ = g.link.Close()
 	}
 	_ = g.memoryFile.Close()
+	_ = g.frozenGauge.Load().Close()
+	g.generations.close()
 	_ = g.dir.Close()
 }

@@ -59,6 +59,7 @@ func (d *Driver) flags() []string {
 		"--net-disconnect-ok",
 		// The OCI config of a restored guest differs from the original only in its host paths.
 		"--restore-spec-validation=ignore",
+		// This is how the first release's runtime saves. Later runtimes always use the quicker graph engine.
 		"--state-engine=wire",
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -38,6 +39,7 @@ func (d *Driver) Prepare(spec driver.Spec) (driver.Prepared, error) {
 	}
 
 	p := &preparedGuest{guest: &guest{driver: d, spec: spec, dir: dir, consoleDone: make(chan struct{})}}
+	p.generations.dir = filepath.Join(spec.Dir, generationsDir)
 	if err := p.launchStarter(); err != nil {
 		p.Stop()
 		return nil, fmt.Errorf("gVisor failed to start: %w", err)
@@ -122,21 +124,27 @@ func (p *preparedGuest) run(ctx context.Context, checkpoint string) error {
 	if strings.Contains(checkpoint, "\n") {
 		return fmt.Errorf("the directory %q has a line break in its name", checkpoint)
 	}
-	if _, err := fmt.Fprintln(p.control, checkpoint); err != nil {
-		return fmt.Errorf("tell runsc what to run: %w", err)
-	}
 
 	stopWatching := context.AfterFunc(ctx, func() { _ = p.starter.Process.Kill() })
 	defer stopWatching()
 	if err := p.watchSentry(); err != nil {
 		return err
 	}
+	if checkpoint != "" {
+		if err := p.attachGenerations(ctx, checkpoint); err != nil {
+			return err
+		}
+	}
+
+	if _, err := fmt.Fprintln(p.control, checkpoint); err != nil {
+		return fmt.Errorf("tell runsc what to run: %w", err)
+	}
 	if _, err := p.replies.ReadString('\n'); err != nil {
 		return fmt.Errorf("wait for runsc: %w", err)
 	}
 	go wakeSysmon(p.sentryPID)
 
-	memoryFile, err := openMemoryFile(p.sentryPID)
+	memoryFile, err := openMemfd(p.sentryPID, memoryFileName)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,167 @@
+package gvisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"gvisor.dev/gvisor/pkg/unet"
+	"gvisor.dev/gvisor/pkg/urpc"
+
+	"github.com/paddock-run/paddock/internal/host/driver"
+	"github.com/paddock-run/paddock/internal/sys/diskspace"
+)
+
+// The sentry's side of the calls in this file is in tools/gvisor/_patches/runsc/boot.
+
+// generationTable says which generations a checkpoint has, and which of their pages are in use.
+const generationTable = "generations.json"
+
+// checkpointFiles are the files of a checkpoint other than its generations, in the order in which the sentry takes them.
+var checkpointFiles = []string{"checkpoint.img", "pages_meta.img", "pages.img", generationTable}
+
+// generationsPerCheckpoint is how many new generations a checkpoint can have: process memory, the content of files, and
+// packed directories.
+const generationsPerCheckpoint = 3
+
+type generationArgs struct {
+	urpc.FilePayload
+
+	Names []string
+}
+
+type saveReply struct {
+	InUse   []string
+	Failure string
+}
+
+func (g *guest) controlSocket() string { return g.shortDir() + "/runsc/control" }
+
+// call makes one call to the sentry, and closes the files of its arguments.
+func (g *guest) call(ctx context.Context, method string, args *generationArgs, reply any) error {
+	defer args.Close()
+	socket, err := unet.Connect(g.controlSocket(), false)
+	if err != nil {
+		return fmt.Errorf("connect to the sentry: %w", err)
+	}
+	defer socket.Close()
+	stop := context.AfterFunc(ctx, func() { _ = socket.Shutdown() })
+	defer stop()
+
+	if err := urpc.NewClient(socket).Call("containerManager."+method, args, reply); err != nil {
+		return fmt.Errorf("call the sentry: %w", errors.Join(err, ctx.Err()))
+	}
+	return nil
+}
+
+func (g *guest) Checkpoint(ctx context.Context, dir string) error {
+	if err := g.checkCheckpointSpace(ctx, dir); err != nil {
+		return err
+	}
+	save := g.saveWithGenerations
+	if _, err := os.Lstat(g.controlSocket()); errors.Is(err, fs.ErrNotExist) {
+		save = g.saveFirstRelease
+	}
+	if err := save(ctx, dir); err != nil {
+		return fmt.Errorf("gVisor failed to checkpoint the guest: %w", err)
+	}
+	return nil
+}
+
+// checkCheckpointSpace returns errdefs.StorageFull unless dir has room for the pages that are in no generation yet.
+func (g *guest) checkCheckpointSpace(ctx context.Context, dir string) error {
+	disks, err := diskspace.Used(filepath.Join(g.spec.Dir, layerDir), filepath.Join(g.spec.Dir, outputLogDir))
+	if err != nil {
+		return err
+	}
+	memory, err := diskspace.UsedBy(g.memoryFile)
+	if err != nil {
+		return fmt.Errorf("measure the guest's memory: %w", err)
+	}
+	return g.spec.Reserve.Check(ctx, dir, disks+memory)
+}
+
+// saveFirstRelease saves a guest that was restored from a checkpoint of the first release, and so runs its gVisor.
+func (g *guest) saveFirstRelease(ctx context.Context, dir string) error {
+	if out, err := g.runsc(ctx, "save", "--into="+dir).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, strings.TrimSpace(string(out)))
+	}
+	return nil
+}
+
+func (g *guest) saveWithGenerations(ctx context.Context, dir string) error {
+	args := &generationArgs{}
+	defer args.Close()
+	for _, name := range checkpointFiles {
+		file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		args.Files = append(args.Files, file)
+	}
+	for range generationsPerCheckpoint {
+		name := driver.NewGenerationName()
+		writer, reader, err := g.generations.create(name)
+		if err != nil {
+			return err
+		}
+		args.Names = append(args.Names, name)
+		args.Files = append(args.Files, writer, reader)
+	}
+
+	release := g.holdMemory()
+	defer release()
+	var reply saveReply
+	if err := g.call(ctx, "SaveWithGenerations", args, &reply); err != nil {
+		return err
+	}
+	if len(reply.InUse) > 0 {
+		if err := g.openFrozenGauge(); err != nil {
+			return err
+		}
+	}
+	if err := g.generations.keepOnly(reply.InUse); err != nil {
+		return err
+	}
+	if reply.Failure != "" {
+		return fmt.Errorf("%.1000s", reply.Failure)
+	}
+	return g.generations.addTo(dir)
+}
+
+// attachGenerations gives the sentry the generations of a checkpoint that it is about to restore.
+func (g *guest) attachGenerations(ctx context.Context, checkpoint string) error {
+	table, err := os.Open(filepath.Join(checkpoint, generationTable))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // The first release wrote this checkpoint.
+	}
+	if err != nil {
+		return err
+	}
+	args := &generationArgs{FilePayload: urpc.FilePayload{Files: []*os.File{table}}}
+	defer args.Close()
+
+	entries, err := os.ReadDir(checkpoint)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if !driver.IsGeneration(entry.Name()) {
+			continue
+		}
+		reader, err := g.generations.adopt(checkpoint, entry.Name())
+		if err != nil {
+			return err
+		}
+		args.Names = append(args.Names, entry.Name())
+		args.Files = append(args.Files, reader)
+	}
+	if err := g.call(ctx, "AttachGenerations", args, nil); err != nil {
+		return err
+	}
+	return g.openFrozenGauge()
+}
