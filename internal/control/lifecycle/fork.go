@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"time"
 
@@ -24,12 +23,13 @@ import (
 // MaxForks is how many children one fork makes at most.
 const MaxForks = 100
 
-// finalizeDelay lets the children of a fork run their first commands before their files are hashed and stored.
-const finalizeDelay = 200 * time.Millisecond
-
 // ForkRequest describes the children of a fork. Every field is optional.
 type ForkRequest struct {
 	Count int
+	// Name is the name of an only child. Several children are named Name-1, Name-2 and so on.
+	Name string
+	// Numbered adds the number to the name of an only child too.
+	Numbered bool
 	// TTL replaces the parent's deadline.
 	TTL *time.Duration
 	// Labels are laid over the parent's.
@@ -54,15 +54,20 @@ func (s *Service) Fork(ctx context.Context, target sandboxes.Target, req ForkReq
 	for i := range childIDs {
 		childIDs[i] = ids.Derive(ids.Sandbox, fmt.Sprint(snapshotID, " ", i))
 	}
+	names, err := req.names()
+	if err != nil {
+		return nil, err
+	}
 	children := childSpec{
-		ids: childIDs,
+		ids:   childIDs,
+		names: names,
 		newChild: func(parent *sandbox.Sandbox, id, origin string) (*sandbox.Sandbox, error) {
 			return req.newChild(target.Caller, parent, id, origin)
 		},
 	}
 
 	madeEarlier := false
-	_, err := s.run(ctx, target, apikey.Manage, func(ctx context.Context, op *operation) error {
+	_, err = s.run(ctx, target, apikey.Manage, func(ctx context.Context, op *operation) error {
 		_, err := s.DB.Sandbox(ctx, op.box.Team, childIDs[0])
 		if !errors.Is(err, database.ErrNotFound) {
 			madeEarlier = true
@@ -71,12 +76,50 @@ func (s *Service) Fork(ctx context.Context, target sandboxes.Target, req ForkReq
 		if err := op.validateFork(ctx, target.Caller, children, snapshotID); err != nil {
 			return err
 		}
-		return op.fork(ctx, req, children, snapshotID)
+		err = op.fork(ctx, req, children, snapshotID)
+		if errors.Is(err, database.ErrExists) { // another call may have taken a name meanwhile
+			if err := op.checkNamesFree(ctx, names); err != nil {
+				return err
+			}
+		}
+		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	return s.awaitChildren(ctx, target.Caller.Team, childIDs, madeEarlier)
+}
+
+// names returns the children's names in order, or nil if they get none.
+func (r ForkRequest) names() ([]string, error) {
+	if r.Name == "" {
+		return nil, nil
+	}
+	names := make([]string, r.Count)
+	for i := range names {
+		names[i] = r.Name
+		if r.Count > 1 || r.Numbered {
+			names[i] = fmt.Sprintf("%s-%d", r.Name, i+1)
+		}
+		if err := sandbox.ValidateName("sandbox", names[i]); err != nil {
+			return nil, err
+		}
+	}
+	return names, nil
+}
+
+func (op *operation) checkNamesFree(ctx context.Context, names []string) error {
+	for _, name := range names {
+		_, err := op.DB.SandboxByName(ctx, op.box.Team, name)
+		if err == nil {
+			return errdefs.New(errdefs.Conflict, "another sandbox is named %q", name).
+				WithHint("choose another name, or delete or rename that sandbox")
+		}
+		if !errors.Is(err, database.ErrNotFound) {
+			return fmt.Errorf("look for a sandbox named %q: %w", name, err)
+		}
+	}
+	return nil
 }
 
 // newChild returns a record with its parent's settings and rules, and with an identity and tokens of its own.
@@ -105,7 +148,9 @@ func (r ForkRequest) newChild(
 
 // childSpec says how to make the records of children from the record of their parent.
 type childSpec struct {
-	ids      []string
+	ids []string
+	// names is nil if the children get no names.
+	names    []string
 	newChild func(parent *sandbox.Sandbox, id, origin string) (*sandbox.Sandbox, error)
 }
 
@@ -117,6 +162,9 @@ func (c childSpec) records(parent *sandbox.Sandbox, origin string) ([]*sandbox.S
 		if err != nil {
 			return nil, err
 		}
+		if c.names != nil {
+			child.Name = c.names[i]
+		}
 		children[i] = child
 	}
 	return children, nil
@@ -126,6 +174,9 @@ func (c childSpec) records(parent *sandbox.Sandbox, origin string) ([]*sandbox.S
 func (op *operation) validateFork(ctx context.Context, caller *apikey.Key, spec childSpec, origin string) error {
 	children, err := spec.records(op.box, origin)
 	if err != nil {
+		return err
+	}
+	if err := op.checkNamesFree(ctx, spec.names); err != nil {
 		return err
 	}
 	// The children get the parent's rules, so those must be within the caller's ceiling.
@@ -159,7 +210,15 @@ func (op *operation) fork(ctx context.Context, req ForkRequest, spec childSpec, 
 	case op.box.State == sandbox.Failed:
 		return sandboxes.FailedError(op.box)
 	}
-	return op.forkRunning(ctx, spec, snapshotID)
+	err := op.forkRunning(ctx, spec, snapshotID)
+	if !errors.Is(err, database.ErrParentGone) {
+		return err
+	}
+	// The head was pending and has been abandoned, so the parent must send its changes since an earlier snapshot.
+	if err := op.stabilize(ctx); err != nil {
+		return err
+	}
+	return op.fork(ctx, req, spec, snapshotID)
 }
 
 // forkRunning starts children from the present state of a running parent.
@@ -169,7 +228,7 @@ func (op *operation) forkRunning(ctx context.Context, spec childSpec, snapshotID
 	if err != nil {
 		return err
 	}
-	snap, manifest, err := op.draftSnapshot(ctx, snapshotOptions{id: snapshotID, reason: sandbox.ForFork})
+	snap, manifest, err := op.draftPending(snapshotOptions{id: snapshotID, reason: sandbox.ForFork})
 	if err != nil {
 		return err
 	}
@@ -187,19 +246,19 @@ func (op *operation) forkRunning(ctx context.Context, spec childSpec, snapshotID
 	record := func(ctx context.Context, prepared []*preparedRunner) ([]*sandbox.Sandbox, error) {
 		allPrepared = true
 		captured, _ := parent.await() // no runner would have been prepared after an error
-		if err := capture.MarkPending(ctx, snap, manifest); err != nil {
+		children, err := op.finalRecords(ctx, spec, snap.ID, captured.branches.Mounts)
+		if err != nil {
 			return nil, err
 		}
-		with := database.ChangeSet{Snapshot: snap, Volumes: captured.branches.Records}
-		return op.insertChildren(ctx, spec, snap.ID, captured.branches.Mounts, prepared, with)
+		changes := database.ChangeSet{Volumes: captured.branches.Records}
+		op.addInsertion(ctx, &changes, children, prepared)
+		return children, op.commitPending(ctx, capture, snap, manifest, changes)
 	}
 	err = op.start(ctx, startPlan{boxes: children, from: parent, requestedAt: requestedAt, record: record})
 
 	captured, _ := parent.await() // the capture must be over before it is cleaned up
-	if err == nil || errors.Is(err, database.ErrCommitUnknown) {
-		// If the write was not made after all, the sweeps remove the capture and the branches.
-		capture.KeepFiles()
-	} else {
+	// If a write of unknown outcome was not made after all, a sweep removes the branches.
+	if err != nil && !errors.Is(err, database.ErrCommitUnknown) {
 		op.Volumes.Abandon(captured.branches)
 	}
 	if err != nil {
@@ -210,17 +269,7 @@ func (op *operation) forkRunning(ctx context.Context, spec childSpec, snapshotID
 		return wrapStartError(op.blameDeath(ctx, err))
 	}
 	op.work.Go(capture.Close) // freeing a large checkpoint takes time
-	op.work.Go(func() { op.finalizeFork(snap) })
 	return nil
-}
-
-// finalizeFork stores the files of a fork's pending snapshot. After a failure, the next collection tries again.
-func (s *Service) finalizeFork(snap *sandbox.Snapshot) {
-	time.Sleep(finalizeDelay)
-	_, err := s.Snapshots.Finalize(s.lifetime, snap)
-	if err != nil && s.lifetime.Err() == nil && !errdefs.Is(err, errdefs.SnapshotNotFound) {
-		slog.Warn("cannot store the files of a fork yet", "snapshot", snap.ID, "error", err)
-	}
 }
 
 // forkStored starts children from a stored snapshot. The parent is not woken.
@@ -234,7 +283,11 @@ func (op *operation) forkStored(ctx context.Context, spec childSpec, snap *sandb
 		mounts:         make([][]sandbox.Mount, len(children)),
 	}
 	record := func(ctx context.Context, prepared []*preparedRunner) ([]*sandbox.Sandbox, error) {
-		return op.insertChildren(ctx, spec, snap.ID, from.mounts, prepared, database.ChangeSet{})
+		children, err := op.finalRecords(ctx, spec, snap.ID, from.mounts)
+		if err != nil {
+			return nil, err
+		}
+		return op.insert(ctx, children, prepared, database.ChangeSet{})
 	}
 	err = op.start(ctx, startPlan{boxes: children, from: from, requestedAt: time.Now(), record: record})
 	if err == nil {
@@ -267,11 +320,10 @@ func (b branchingSource) prepare(ctx context.Context, index int, child *sandbox.
 	return b.restore(ctx, child)
 }
 
-// insertChildren reads the parent again before it writes the children, so that a rule which has been withdrawn in the
-// meantime is not handed down.
-func (op *operation) insertChildren(
-	ctx context.Context, spec childSpec, origin string,
-	mounts [][]sandbox.Mount, prepared []*preparedRunner, with database.ChangeSet,
+// finalRecords reads the parent again just before the children are written, so that a rule which has been withdrawn in
+// the meantime is not handed down.
+func (op *operation) finalRecords(
+	ctx context.Context, spec childSpec, origin string, mounts [][]sandbox.Mount,
 ) ([]*sandbox.Sandbox, error) {
 	parent, err := op.Sandboxes.Load(ctx, op.box.Team, op.box.ID)
 	if err != nil {
@@ -284,5 +336,5 @@ func (op *operation) insertChildren(
 	for i, child := range children {
 		child.Mounts = mounts[i]
 	}
-	return op.insert(ctx, children, prepared, with)
+	return children, nil
 }

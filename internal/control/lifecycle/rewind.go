@@ -65,6 +65,23 @@ func (s *Service) Rewind(ctx context.Context, target sandboxes.Target, req Rewin
 	return &Rewound{Sandbox: box, Effects: effects, TotalEffects: total}, nil
 }
 
+// RewindTarget returns the snapshot to which Rewind would now put a sandbox back, and whether the snapshot's processes
+// would continue. It changes nothing, and does not wake a paused sandbox.
+func (s *Service) RewindTarget(
+	ctx context.Context, target sandboxes.Target, req RewindRequest,
+) (box *sandbox.Sandbox, snap *sandbox.Snapshot, withMemory bool, err error) {
+	at := time.Now().Add(-req.Ago)
+	box, err = s.run(ctx, target, apikey.Manage, func(ctx context.Context, op *operation) (err error) {
+		snap, err = op.findPast(ctx, req, at)
+		return err
+	})
+	if err != nil {
+		return nil, nil, false, err
+	}
+	past := snapshotSource{Service: s, snapshot: snap, filesOnly: req.FilesOnly}
+	return box, snap, past.wantsMemory(box), nil
+}
+
 func (op *operation) rewoundBy(requestID string) bool {
 	return op.box.Rewind != nil && op.box.Rewind.Request == requestID
 }

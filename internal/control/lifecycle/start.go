@@ -136,18 +136,25 @@ func (s *Service) abandonRunner(ctx context.Context, box *sandbox.Sandbox, runne
 func (s *Service) insert(
 	ctx context.Context, boxes []*sandbox.Sandbox, prepared []*preparedRunner, with database.ChangeSet,
 ) ([]*sandbox.Sandbox, error) {
-	with.Insert = boxes
-	with.MaxLive = s.MaxSandboxes
-	for i, box := range boxes {
-		box.Runner = prepared[i].id
-		box.OwnerReplica = s.Replicas.ID
-		box.Recovery = prepared[i].recovery(box)
-		with.Events = append(with.Events, creationEvent(ctx, box))
-	}
+	s.addInsertion(ctx, &with, boxes, prepared)
 	if err := s.DB.Commit(ctx, with); err != nil {
 		return nil, fmt.Errorf("record the new sandbox: %w", err)
 	}
 	return boxes, nil
+}
+
+// addInsertion gives new sandboxes their runners, and adds their records and their creation events to changes.
+func (s *Service) addInsertion(
+	ctx context.Context, changes *database.ChangeSet, boxes []*sandbox.Sandbox, prepared []*preparedRunner,
+) {
+	changes.Insert = boxes
+	changes.MaxLive = s.MaxSandboxes
+	for i, box := range boxes {
+		box.Runner = prepared[i].id
+		box.OwnerReplica = s.Replicas.ID
+		box.Recovery = prepared[i].recovery(box)
+		changes.Events = append(changes.Events, creationEvent(ctx, box))
+	}
 }
 
 // recovery describes what a sandbox loses by starting on this runner. It returns nil if the sandbox loses nothing.

@@ -21,8 +21,9 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
-// A fork does not wait for its snapshot to be stored. It records the snapshot as pending, with its files still in a
-// capture, and Finalize stores them later.
+// A snapshot that must not delay its sandbox is recorded as pending, with its files still in a capture, and Finalize
+// stores them later. The capture has only what changed since the snapshot's parent, which may be pending too. So a
+// chain of pending snapshots is stored from its oldest on, and one that is abandoned takes the later ones with it.
 
 // manifestFile, in the capture of a pending snapshot, has the parts of the manifest that are known before the upload.
 const manifestFile = "manifest"
@@ -85,6 +86,13 @@ func (s *Service) finalize(ctx context.Context, team, id string) error {
 		return s.finalizeElsewhere(ctx, snap)
 	}
 
+	if snap.Parent != "" {
+		if err := s.finalizeOnce(ctx, team, snap.Parent); err != nil {
+			return err
+		}
+	}
+
+	// If the parent has just been abandoned, then so has this snapshot, and its capture is gone.
 	err = s.storeCapture(ctx, snap)
 	if err == nil || errors.Is(err, database.ErrNotFound) { // or the snapshot was purged meanwhile
 		return os.RemoveAll(s.capturePath(id))
@@ -122,14 +130,22 @@ func (s *Service) storeCapture(ctx context.Context, snap *sandbox.Snapshot) erro
 	return s.save(ctx, snap, manifest, s.captureSource(snap), s.committer(ctx, snap, nil))
 }
 
-// abandon gives up a pending snapshot. The sandboxes that began with it fall back to its parent.
+// abandon gives up a pending snapshot and its descendants. The sandboxes that depended on them fall back to its parent.
 func (s *Service) abandon(ctx context.Context, snap *sandbox.Snapshot, why string) error {
 	event := Event(ctx, snap, audit.SnapshotFail, audit.Details{"reason": snap.Reason, "error": audit.Truncate(why)})
 	event.Outcome = audit.Failed
-	if err := s.DB.AbandonSnapshot(ctx, snap, event); err != nil {
+	abandoned, err := s.DB.AbandonSnapshot(ctx, snap, event)
+	if errors.Is(err, database.ErrNotFound) { // it has been stored, or abandoned with an ancestor
+		return os.RemoveAll(s.capturePath(snap.ID))
+	}
+	if err != nil {
 		return fmt.Errorf("abandon snapshot %s: %w", snap.ID, err)
 	}
-	return os.RemoveAll(s.capturePath(snap.ID))
+	var errs []error
+	for _, id := range abandoned {
+		errs = append(errs, os.RemoveAll(s.capturePath(*id)))
+	}
+	return errors.Join(errs...)
 }
 
 // FinalizeAll stores the pending snapshots of a team, or of every team if team is empty.
@@ -139,11 +155,17 @@ func (s *Service) FinalizeAll(ctx context.Context, team string) error {
 		return fmt.Errorf("list the pending snapshots: %w", err)
 	}
 	var errs []error
+	stuck := map[string]bool{}
 	for _, snap := range pending {
 		if team != "" && snap.Team != team {
 			continue
 		}
-		if _, err := s.Finalize(ctx, snap); !errdefs.Is(err, errdefs.SnapshotNotFound) {
+		if stuck[snap.Parent] { // trying this snapshot would only try its parent again
+			stuck[snap.ID] = true
+			continue
+		}
+		if err := s.finalizeOnce(ctx, snap.Team, snap.ID); err != nil {
+			stuck[snap.ID] = true
 			errs = append(errs, err)
 		}
 	}

@@ -45,7 +45,7 @@ type Database interface {
 	LineageSnapshots(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error)
 	RemoveSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error
 	PurgeSnapshots(ctx context.Context, snaps []*sandbox.Snapshot) ([]*sandbox.Snapshot, error)
-	AbandonSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error
+	AbandonSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) ([]*string, error)
 	DeleteUnusedLineageKeys(ctx context.Context) error
 	StorageTotals(ctx context.Context, team string) (database.StorageTotals, error)
 }

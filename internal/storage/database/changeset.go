@@ -59,6 +59,7 @@ const liveCountLock = "room"
 //   - ErrStale if Update has been written since it was read,
 //   - ErrTooManySandboxes above MaxLive, or an errdefs.Error above a quota,
 //   - ErrNotFound if a sandbox or a pin would depend on a snapshot that is gone,
+//   - ErrParentGone if a pending snapshot would,
 //   - ErrInUse or ErrNoVolume if a sandbox cannot mount one of its volumes,
 //   - ErrCondemned if the snapshot would depend on a pack that is being deleted, and
 //   - ErrLegalHold if it would delete a sandbox or a snapshot of a team that is under a legal hold.

@@ -36,6 +36,9 @@ var (
 	ErrLegalHold        = errors.New("the team is under a legal hold")
 	ErrDamaged          = errors.New("the database is damaged")
 
+	// ErrParentGone refuses a pending snapshot whose parent has been abandoned. Its files refer to that parent's.
+	ErrParentGone = errors.New("the snapshot's parent has been abandoned")
+
 	// ErrCommitUnknown accompanies an errdefs.Unavailable error if the connection was lost during a commit.
 	ErrCommitUnknown = errors.New("the write may or may not have been committed")
 

@@ -42,6 +42,15 @@ func saveSnapshot(ctx context.Context, tx transaction, snap *sandbox.Snapshot) e
 	if !snap.Pending && snap.CapturedBy != "" {
 		return ErrNotFound
 	}
+	if snap.Pending && snap.Parent != "" {
+		found, err := exists(ctx, tx, `SELECT 1 FROM snapshots WHERE id = $1`, snap.Parent)
+		if err != nil {
+			return err
+		}
+		if !found {
+			return ErrParentGone
+		}
+	}
 	return snapshotsTable.insert(ctx, tx, snap)
 }
 
@@ -78,9 +87,9 @@ func (db *DB) SnapshotAt(ctx context.Context, sandboxID string, at time.Time) (*
 	return snapshotsTable.find(ctx, db, last, sandboxID, micros(at))
 }
 
-// PendingSnapshots lists every team's snapshots whose captures are not yet in the chunk store.
+// PendingSnapshots lists every team's snapshots whose captures are not yet in the chunk store, oldest first.
 func (db *DB) PendingSnapshots(ctx context.Context) ([]*sandbox.Snapshot, error) {
-	return snapshotsTable.list(ctx, db, `pending`)
+	return snapshotsTable.list(ctx, db, `pending ORDER BY created_at, id`)
 }
 
 // ImageSnapshots lists the stored copies of an image. Each team that has the image has a copy of its own.
@@ -182,18 +191,51 @@ func deleteSnapshot(ctx context.Context, tx transaction, snap *sandbox.Snapshot)
 	return nil
 }
 
-// AbandonSnapshot deletes a pending snapshot whose capture has been lost.
-// The sandboxes that depended on the snapshot fall back to its parent.
-func (db *DB) AbandonSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error {
+// AbandonSnapshot deletes a pending snapshot whose capture has been lost, and returns the IDs of all that it deletes.
+// Those include the snapshot's pending descendants, because their captures have only what changed since their parents.
+// The sandboxes that depended on any of them fall back to the snapshot's parent.
+//
+// It fails with ErrNotFound unless the snapshot is still pending.
+func (db *DB) AbandonSnapshot(
+	ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event,
+) (abandoned []*string, err error) {
+	const selectChain = `WITH RECURSIVE chain (id, depth) AS (
+			SELECT id, 0 FROM snapshots WHERE id = $1 AND pending
+			UNION ALL
+			SELECT child.id, depth + 1 FROM chain JOIN snapshots AS child ON child.parent_id = chain.id
+			WHERE child.lineage = $2 AND child.pending
+		) SELECT id FROM chain ORDER BY depth`
+	err = db.writeForTeam(ctx, snap.Team, events, func(ctx context.Context, tx transaction) (err error) {
+		abandoned, err = query(ctx, tx, scanText, selectChain, snap.ID, snap.Lineage)
+		if err != nil {
+			return err
+		}
+		if len(abandoned) == 0 {
+			return ErrNotFound
+		}
+		for _, id := range abandoned {
+			if err := abandonSnapshot(ctx, tx, &sandbox.Snapshot{ID: *id, Lineage: snap.Lineage}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return abandoned, err
+}
+
+// abandonSnapshot deletes a snapshot, and puts its parent in its place in every sandbox.
+func abandonSnapshot(ctx context.Context, tx transaction, snap *sandbox.Snapshot) error {
+	var parent string
+	if err := queryRow(ctx, tx, `SELECT parent_id FROM snapshots WHERE id = $1`, snap.ID)(&parent); err != nil {
+		return err
+	}
 	const fallBack = `UPDATE sandboxes SET version = version + 1,
 		head = CASE head WHEN $1 THEN $2 ELSE head END,
 		origin = CASE origin WHEN $1 THEN $2 ELSE origin END,
 		undo = CASE undo WHEN $1 THEN $2 ELSE undo END
 		WHERE lineage = $3 AND deleted_at = 0 AND $1 IN (head, origin, undo)`
-	return db.writeForTeam(ctx, snap.Team, events, func(ctx context.Context, tx transaction) error {
-		if err := exec(ctx, tx, fallBack, snap.ID, snap.Parent, snap.Lineage); err != nil {
-			return err
-		}
-		return deleteSnapshot(ctx, tx, snap)
-	})
+	if err := exec(ctx, tx, fallBack, snap.ID, parent, snap.Lineage); err != nil {
+		return err
+	}
+	return deleteSnapshot(ctx, tx, snap)
 }

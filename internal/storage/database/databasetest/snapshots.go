@@ -80,6 +80,39 @@ func testSnapshots(t *testing.T, db *database.DB) {
 	require.ErrorIs(t, db.DeleteTeam(ctx, "a"), database.ErrInUse)
 }
 
+func testAbandoningAChain(t *testing.T, db *database.DB) {
+	ctx := t.Context()
+	pending := func(id, parent string) *sandbox.Snapshot {
+		snap := sampleSnapshot(id, parent, sandbox.ForFork)
+		snap.Pending = true
+		snap.CapturedBy = "boot"
+		return snap
+	}
+	stored := sampleSnapshot("stored", "", sandbox.Requested)
+	lost := pending("lost", "stored")
+	for _, snap := range []*sandbox.Snapshot{
+		stored, lost, pending("child", "lost"), pending("grandchild", "child"), pending("sibling", "stored"),
+	} {
+		require.NoError(t, db.Commit(ctx, database.ChangeSet{Snapshot: snap}))
+	}
+	box := Sample("box", "a", "")
+	box.Lineage = "box"
+	box.Origin = "child"
+	box.Head = "grandchild"
+	require.NoError(t, insertSandbox(ctx, db, box, 9))
+
+	_, err := db.AbandonSnapshot(ctx, stored)
+	require.ErrorIs(t, err, database.ErrNotFound, "only a pending snapshot is abandoned")
+	abandoned, err := db.AbandonSnapshot(ctx, lost)
+	require.NoError(t, err)
+	require.Equal(t, []*string{new("lost"), new("child"), new("grandchild")}, abandoned)
+	box, err = db.Sandbox(ctx, "a", "box")
+	require.NoError(t, err)
+	require.Equal(t, "stored", box.Head)
+	require.Equal(t, "stored", box.Origin)
+	require.ErrorIs(t, db.Commit(ctx, database.ChangeSet{Snapshot: pending("late", "child")}), database.ErrParentGone)
+}
+
 func testPacks(t *testing.T, db *database.DB) {
 	ctx := t.Context()
 	reserved := &database.Pack{ID: "reserved", Key: "key", Contents: []byte("toc")}

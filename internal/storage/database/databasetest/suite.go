@@ -49,6 +49,7 @@ func Run(t *testing.T, open func(*testing.T) *database.DB) {
 		"Secrets":            testSecrets,
 		"Sessions":           testSessions,
 		"Snapshots":          testSnapshots,
+		"AbandoningAChain":   testAbandoningAChain,
 		"StaleWrites":        testStaleWrites,
 		"StorageMetering":    testStorageMetering,
 		"Sweeps":             testSweeps,
