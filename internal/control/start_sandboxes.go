@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"path/filepath"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/guestconn"
@@ -129,6 +130,7 @@ func (s *Services) openStorage(ctx context.Context) error {
 		Ring:     s.Keyring,
 		Host:     s.config.Host,
 		Log:      s.Log,
+		CacheDir: filepath.Join(filepath.Dir(s.config.Host.CaptureDir()), "generations"),
 	})
 	s.Volumes = volumes.New(volumes.Config{
 		DB:        s.config.LifecycleDB,

@@ -107,7 +107,9 @@ func (w *world) checkpointContent(ctx context.Context, stored *snapshot.Stored) 
 	dir, err := os.MkdirTemp(w.Home, "checkpoint")
 	require.NoError(w.t, err)
 	defer os.RemoveAll(dir)
-	require.NoError(w.t, stored.WriteCheckpoint(ctx, dir))
+	for _, part := range stored.GetCheckpoint().GetParts() {
+		require.NoError(w.t, stored.WritePart(ctx, part, dir, 0o600))
+	}
 
 	disk, err := os.ReadFile(filepath.Join(dir, controltest.DiskPart))
 	require.NoError(w.t, err)

@@ -18,13 +18,15 @@ type storageSettings struct {
 	schedule           string
 	checkpointInterval paddock.Duration
 	checkpointMax      paddock.Size
+	checkpointCache    paddock.Size
 	grace              paddock.Duration
 	keyCheckInterval   paddock.Duration
 }
 
 func (s *storageSettings) register(flags *pflag.FlagSet, config *server.Config) {
-	s.checkpointInterval = 10 * paddock.Minute
+	s.checkpointInterval = paddock.Minute
 	s.checkpointMax = 256 * paddock.MiB
+	s.checkpointCache = 8 * paddock.GiB
 	s.grace = 10 * paddock.Minute
 	s.keyCheckInterval = 10 * paddock.Second
 
@@ -35,7 +37,9 @@ func (s *storageSettings) register(flags *pflag.FlagSet, config *server.Config) 
 	flags.Var(cmdline.Duration(&s.checkpointInterval), "checkpoint-every",
 		"minimum time between automatic checkpoints (snapshots with memory); 0 disables them")
 	flags.Var(cmdline.Size(&s.checkpointMax), "checkpoint-max",
-		"take no automatic checkpoints of a sandbox that uses more memory and disk than this")
+		"take no automatic checkpoints of a microVM that uses more memory and disk than this")
+	flags.Var(cmdline.Size(&s.checkpointCache), "checkpoint-cache",
+		"disk space for recent checkpoints, which are kept unencrypted so that they restore at once; 0 keeps none")
 	flags.Var(cmdline.Duration(&s.grace), "storage-grace", "how long to keep stored data after no snapshot needs it")
 	flags.StringVar(&config.MasterKey, "master-key", "",
 		"the `file` with the key that encrypts secrets and snapshots (default master.key in the home)")
@@ -51,6 +55,7 @@ func (s *storageSettings) apply(config *server.Config) error {
 	config.Snapshots.Schedule = schedule
 	config.Snapshots.CheckpointEvery = time.Duration(s.checkpointInterval)
 	config.Snapshots.CheckpointMax = int64(s.checkpointMax)
+	config.Snapshots.CheckpointCache = int64(s.checkpointCache)
 	config.Snapshots.Grace = time.Duration(s.grace)
 
 	config.KeyCheckInterval = time.Duration(s.keyCheckInterval)

@@ -74,6 +74,7 @@ func (g *Guest) capture(id string, withMemory bool) error {
 	dir = filepath.Join(dir, runner.CheckpointDir)
 	return errors.Join(
 		os.MkdirAll(dir, 0o700),
+		linkGenerations(dir, g.generationDir()),
 		os.WriteFile(filepath.Join(dir, DiskPart), layer, 0o600),
 		os.WriteFile(filepath.Join(dir, MemoryPart), []byte(g.Memory()), 0o600),
 		os.WriteFile(filepath.Join(dir, statePart), []byte(id), 0o600),
@@ -96,7 +97,7 @@ func (g *Guest) restore(dir string) error {
 	disk, diskErr := os.ReadFile(filepath.Join(dir, DiskPart))
 	memory, memoryErr := os.ReadFile(filepath.Join(dir, MemoryPart))
 	id, idErr := os.ReadFile(filepath.Join(dir, statePart))
-	if err := errors.Join(diskErr, memoryErr, idErr); err != nil {
+	if err := errors.Join(diskErr, memoryErr, idErr, linkGenerations(g.generationDir(), dir)); err != nil {
 		return err
 	}
 	if err := g.files.apply(bytes.NewReader(disk)); err != nil {

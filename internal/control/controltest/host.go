@@ -182,7 +182,7 @@ func (h *Host) Remove(_ context.Context, id string) error {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		delete(h.runners, id)
-		return nil
+		return os.RemoveAll(h.generationDir(id))
 	})
 }
 

@@ -39,7 +39,7 @@ func defaultSettings() control.Settings {
 	return control.Settings{
 		MaxSandboxes: 100,
 		StartTimeout: time.Minute,
-		Snapshots:    snapshots.Settings{Schedule: schedule},
+		Snapshots:    snapshots.Settings{Schedule: schedule, CheckpointCache: 8 << 30},
 		Network:      network.Settings{Budget: netpolicy.DefaultBudget, CertificateLifetime: 24 * time.Hour},
 		PortURL:      "http://localhost",
 	}

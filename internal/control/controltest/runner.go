@@ -228,6 +228,9 @@ func (r runnerService) Capture(_ context.Context, req *runnerpb.CaptureRequest) 
 		if err := r.guest.capture(req.GetId(), req.GetMemory()); err != nil {
 			return err
 		}
+		if req.GetMemory() {
+			res.Generations = r.guest.generations()
+		}
 		for place, m := range r.volumes {
 			if m.readOnly || !req.GetPinVolumes() {
 				continue
@@ -266,6 +269,9 @@ func (r runnerService) UnpinVolumes(context.Context, *runnerpb.UnpinVolumesReque
 
 func (r runnerService) Activity(_ context.Context, req *runnerpb.ActivityRequest) (*runnerpb.ActivityResponse, error) {
 	res := &runnerpb.ActivityResponse{LiveCommands: r.guest.countBusy()}
+	if r.guest.Memory() != "" {
+		res.Processes = 1 // some process has that memory
+	}
 	if req.GetFindLastWrite() {
 		res.SinceLastWrite = durationpb.New(r.guest.files.sinceLastWrite())
 	}

@@ -199,7 +199,7 @@ func (op *operation) requestCapture(
 	request.Owner = runners.OwnerOf(op.box)
 	request.Id = snap.ID
 	snap.CreatedAt = database.Now()
-	response, err := op.Fleet.Capture(ctx, op.box.Runner, op.box.Resources, request)
+	response, err := op.runCapture(ctx, snap, request)
 	if err != nil {
 		return nil, fmt.Errorf("capture the guest: %w", err)
 	}

@@ -47,8 +47,9 @@ func (s *Service) Shutdown(ctx context.Context, caller *apikey.Key, force bool) 
 		return 0, 0, err
 	}
 	if err := s.Snapshots.FinalizeAll(ctx, ""); err != nil {
-		slog.Warn("the next server must store the files of some forks", "error", err)
+		slog.Warn("the next server must store some pending snapshots", "error", err)
 	}
+	s.Snapshots.EmptyCache()
 	return stopped, paused, nil
 }
 
@@ -124,7 +125,7 @@ func (s *Service) StopTeam(ctx context.Context, team string, cause error) {
 	stopping.Wait()
 
 	_ = s.Snapshots.FinalizeAll(grace, team) // whatever is still pending afterwards is discarded
-	if err := errors.Join(listErr, s.Snapshots.DiscardPending(ctx, team)); err != nil && ctx.Err() == nil {
+	if err := errors.Join(listErr, s.Snapshots.DiscardPlaintext(ctx, team)); err != nil && ctx.Err() == nil {
 		slog.Error("cannot clean up after a team whose key is revoked", "team", team, "error", err)
 	}
 }

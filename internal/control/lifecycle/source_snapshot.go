@@ -82,7 +82,10 @@ func (s snapshotSource) verify(ctx context.Context, box *sandbox.Sandbox) error 
 		return err
 	}
 	return s.read(ctx, func(ctx context.Context, stored *snapshot.Stored) error {
-		return stored.Verify(ctx, s.wantsMemory(box))
+		if s.wantsMemory(box) {
+			return s.Snapshots.VerifyCheckpoint(ctx, s.snapshot, stored)
+		}
+		return stored.VerifyFiles(ctx)
 	})
 }
 
@@ -141,7 +144,7 @@ func (s snapshotSource) restoreCheckpoint(
 			return nil, err
 		}
 		request.Restore = restoreRequest(capture.ID, stored.GetCheckpoint())
-		return request, capture.Fill(ctx, stored)
+		return request, capture.Fill(ctx, s.snapshot, stored)
 	})
 	if err != nil {
 		return "", err

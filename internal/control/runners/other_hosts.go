@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"path"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/host/launcher"
@@ -54,7 +55,7 @@ func (h otherHosts) stage(
 
 func (h otherHosts) capture(
 	ctx context.Context, client *runner.Client, id string, resources sandbox.Resources,
-	request *runnerpb.CaptureRequest,
+	request *runnerpb.CaptureRequest, known KnownGenerations,
 ) (*runnerpb.CaptureResponse, error) {
 	capture := launcher.Dir{Kind: launcher.Captures, Name: request.GetId()}
 	var branches []launcher.Dir
@@ -71,9 +72,19 @@ func (h otherHosts) capture(
 	if err != nil {
 		return nil, err
 	}
-	// A checkpoint contains the disk, and the same files come beside it as a layer.
-	captureLimit := 3*resources.Disk + 2*resources.HardMemory()
-	if err := h.remote.FetchDir(ctx, id, capture, captureLimit); err != nil {
+	var leave []string
+	if len(response.GetGenerations()) > 0 {
+		names, err := known(response.GetGenerations())
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			leave = append(leave, path.Join(runner.CheckpointDir, name))
+		}
+	}
+	// A checkpoint contains the disk, and the same files come beside it as a layer. Generations also have dead pages.
+	captureLimit := 4*resources.Disk + 3*resources.HardMemory()
+	if err := h.remote.FetchDir(ctx, id, capture, captureLimit, leave...); err != nil {
 		return nil, fmt.Errorf("fetch the capture: %w", err)
 	}
 	for _, branch := range branches {

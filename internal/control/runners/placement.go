@@ -22,7 +22,7 @@ type placement interface {
 	) (nowLaunched bool, cleanUp func(), err error)
 	capture(
 		ctx context.Context, client *runner.Client, id string, resources sandbox.Resources,
-		request *runnerpb.CaptureRequest,
+		request *runnerpb.CaptureRequest, known KnownGenerations,
 	) (*runnerpb.CaptureResponse, error)
 
 	renew(ctx context.Context, id string) error
@@ -60,6 +60,7 @@ func (thisHost) stage(
 
 func (thisHost) capture(
 	ctx context.Context, client *runner.Client, _ string, _ sandbox.Resources, request *runnerpb.CaptureRequest,
+	_ KnownGenerations,
 ) (*runnerpb.CaptureResponse, error) {
 	return client.Capture(ctx, request)
 }

@@ -176,13 +176,17 @@ func (f *Fleet) Fence(ctx context.Context, id string) error {
 	return f.placement.awaitFenced(ctx, id)
 }
 
+// KnownGenerations is given the names of the generations in a capture, and returns those that the server has.
+type KnownGenerations func(generations []string) (known []string, err error)
+
 // Capture has a runner copy its guest's state into a capture, and returns when the server's own directory has it.
+// From a runner on another host, the generations that are known are not fetched. Only a capture of memory has any.
 func (f *Fleet) Capture(
-	ctx context.Context, id string, resources sandbox.Resources, request *runnerpb.CaptureRequest,
+	ctx context.Context, id string, resources sandbox.Resources, request *runnerpb.CaptureRequest, known KnownGenerations,
 ) (*runnerpb.CaptureResponse, error) {
 	client := f.Client(id)
 	defer client.Close()
-	return f.placement.capture(ctx, client, id, resources, request)
+	return f.placement.capture(ctx, client, id, resources, request, known)
 }
 
 // Renew extends the deadline of a runner on another host, which cuts its guest off when the deadline passes.

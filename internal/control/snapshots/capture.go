@@ -10,7 +10,6 @@ import (
 
 	"github.com/paddock-run/paddock/internal/host/runner"
 	"github.com/paddock-run/paddock/internal/storage/chunk"
-	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
 // Capture is a directory on the host that holds a sandbox's state as plain files, on its way into the chunk store or
@@ -55,18 +54,6 @@ func (c *Capture) Close() {
 	if err := os.RemoveAll(dir); err != nil {
 		slog.Warn("cannot remove a capture", "error", err) // the next sweep tries again
 	}
-}
-
-// Fill writes a stored checkpoint into the capture.
-func (c *Capture) Fill(ctx context.Context, stored *snapshot.Stored) error {
-	if err := c.service.checkCaptureSpace(ctx, stored.CheckpointSize()); err != nil {
-		return err
-	}
-	dir := filepath.Join(c.service.capturePath(c.ID), runner.CheckpointDir)
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return chunk.WrapStorageError(ctx, err)
-	}
-	return chunk.WrapStorageError(ctx, stored.WriteCheckpoint(ctx, dir))
 }
 
 // sweepCaptures removes the captures that a crash has left. It cannot remove a live capture: each is registered as open

@@ -121,7 +121,7 @@ func (s *Service) checkSnapshot(
 		return fmt.Sprintf("its files lack %d chunks", len(lost)), nil
 	}
 	if lost := slices.DeleteFunc(checkpoint, isKept); len(lost) > 0 {
-		const format = "its checkpoint lacks %d chunks; its files are whole, and --files-only starts from them"
+		const format = "its checkpoint lacks at least %d chunks; its files are whole, and --files-only starts from them"
 		return fmt.Sprintf(format, len(lost)), nil
 	}
 	return "", nil
@@ -138,7 +138,11 @@ func (s *Service) neededChunks(
 	if files, err = stored.FileChunks(ctx, pages); err != nil {
 		return nil, nil, err
 	}
-	if checkpoint, err = stored.CheckpointChunks(ctx); err != nil {
+	checkpoint, err = stored.CheckpointChunks(ctx)
+	if errdefs.Is(err, errdefs.SnapshotDamaged) {
+		checkpoint, err = []chunk.ID{{}}, nil // a list of pieces is lost, and no pack has a chunk with this ID
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	if snap.Image != "" {

@@ -88,6 +88,10 @@ func (s *Service) Copy(
 	if memory {
 		snap.Runtime = from.Runtime
 		snap.Size = from.Size
+		snap.Processes = from.Processes
+		if err := noteGenerations(snap, manifest.GetCheckpoint()); err != nil {
+			return err
+		}
 	} else {
 		snap.Size, err = stored.FilesSize(ctx)
 		if err != nil {

@@ -172,8 +172,10 @@ func (s *Service) FinalizeAll(ctx context.Context, team string) error {
 	return errors.Join(errs...)
 }
 
-// DiscardPending abandons a team's pending snapshots on this replica, because their captures are not encrypted.
-func (s *Service) DiscardPending(ctx context.Context, team string) error {
+// DiscardPlaintext removes what this replica has of a team's snapshots unencrypted: the cached generations, and the
+// pending snapshots, which it abandons.
+func (s *Service) DiscardPlaintext(ctx context.Context, team string) error {
+	warnOfCache(s.cache.RemoveTeam(team))
 	pending, err := s.DB.PendingSnapshots(ctx)
 	if err != nil {
 		return fmt.Errorf("list the pending snapshots: %w", err)

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
@@ -22,6 +24,10 @@ const maxCollectInterval = 5 * time.Minute
 // Run prunes snapshots and collects their data periodically, until ctx ends. In a cluster only the leader does so,
 // and the other replicas just sweep their own captures.
 func (s *Service) Run(ctx context.Context) {
+	var trimming sync.WaitGroup
+	defer trimming.Wait()
+	trimming.Go(func() { s.trimCache(ctx) })
+
 	interval := min(5*cmp.Or(s.Schedule.Interval(), time.Minute), maxCollectInterval)
 	for ctx.Err() == nil {
 		var err error
@@ -30,6 +36,7 @@ func (s *Service) Run(ctx context.Context) {
 		} else {
 			err = s.sweepCaptures(ctx)
 		}
+		s.dropPurgedGenerations(cluster.AllSubjects)
 		if err != nil && ctx.Err() == nil {
 			slog.Warn("cannot collect unused storage", "error", err)
 		}
@@ -40,11 +47,13 @@ func (s *Service) Run(ctx context.Context) {
 	}
 }
 
-// Collect frees everything that is no longer needed, with no grace period.
+// Collect frees everything that is no longer needed, with no grace period. That includes the cached generations
+// that no guest uses.
 func (s *Service) Collect(ctx context.Context, caller *apikey.Key) (chunk.CollectResult, error) {
 	if err := caller.Require(apikey.Operator); err != nil {
 		return chunk.CollectResult{}, err
 	}
+	s.dropIdleGenerations()
 	return s.collect(ctx, 0)
 }
 
@@ -102,6 +111,7 @@ func (s *Service) Prune(ctx context.Context, lineage string) {
 	if err != nil {
 		slog.Warn("cannot purge snapshots", "lineage", lineage, "error", err)
 	}
+	s.announcePurge(lineage)
 }
 
 // prune purges those of a lineage's snapshots that have expired, unless the team is under a legal hold.

@@ -24,7 +24,9 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/chunk"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/gencache"
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/sys/keylock"
 )
 
 // Database is what the service needs of the database.
@@ -46,6 +48,8 @@ type Database interface {
 	RemoveSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error
 	PurgeSnapshots(ctx context.Context, snaps []*sandbox.Snapshot) ([]*sandbox.Snapshot, error)
 	AbandonSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) ([]*string, error)
+	Generation(ctx context.Context, lineage, name string) ([]byte, error)
+	LineageHasGenerations(ctx context.Context, lineage string) (bool, error)
 	DeleteUnusedLineageKeys(ctx context.Context) error
 	StorageTotals(ctx context.Context, team string) (database.StorageTotals, error)
 }
@@ -66,8 +70,11 @@ type Settings struct {
 	Schedule snapshot.Schedule
 	// CheckpointEvery is the shortest time between two periodic snapshots that include memory. Zero means never.
 	CheckpointEvery time.Duration
-	// CheckpointMax is the most memory and disk that a sandbox may use and still get such checkpoints.
+	// CheckpointMax is the most memory and disk that a sandbox may use and still get such checkpoints, if each of its
+	// checkpoints is a full copy.
 	CheckpointMax int64
+	// CheckpointCache is the most disk space for cached generations that no guest uses. Zero turns the cache off.
+	CheckpointCache int64
 	// Grace is how long a pack that is no longer needed stays in the chunk store.
 	Grace time.Duration
 }
@@ -82,6 +89,8 @@ type Config struct {
 	Ring     *keyring.Ring
 	Host     Host
 	Log      *auditlog.Service
+	// CacheDir is for the cache of generations. It must be on the file system of the captures.
+	CacheDir string
 }
 
 // Service has the use cases of snapshots.
@@ -95,6 +104,12 @@ type Service struct {
 	capturer     string
 	finalizing   singleflight.Group
 	finalizeCall cluster.Call[[2]string, struct{}]
+
+	cache *gencache.Cache
+	// fetching has a lock for each generation that is being fetched into the cache.
+	fetching keylock.Map
+	// announcePurge has every replica drop the cached generations that a lineage no longer stores.
+	announcePurge func(lineage string)
 
 	// openCaptures has the IDs of the captures that are in use. Adding one waits for a sweep, which holds sweeping.
 	openCaptures sync.Map
@@ -110,7 +125,9 @@ func New(lifetime context.Context, config Config) *Service {
 		lifetime: lifetime,
 		lanes:    newLanes(),
 		capturer: cmp.Or(config.Replicas.ID, bootID()),
+		cache:    gencache.New(config.CacheDir, bootID()),
 	}
+	s.announcePurge = s.Replicas.Topic("snapshots-purged", s.dropPurgedGenerations)
 	// This name is a route between replicas of different releases, so it never changes.
 	s.finalizeCall = cluster.HandleAction(s.Replicas, "settle", func(ctx context.Context, teamAndID [2]string) error {
 		return s.finalizeOnce(ctx, teamAndID[0], teamAndID[1])

@@ -23,13 +23,15 @@ func (s *Service) Reclaiming(ctx context.Context) (done func()) {
 	}
 }
 
-// deleteUnusedPacks cuts short the grace period of unused packs, and reports whether that freed any space.
+// deleteUnusedPacks cuts short the grace period of unused packs, gives up the cached generations that no guest uses,
+// and reports whether that freed any space.
 func (s *Service) deleteUnusedPacks(ctx context.Context) bool {
+	dropped := s.dropIdleGenerations()
 	freed, err := s.Chunks.DeleteUnused(ctx)
 	if err != nil && ctx.Err() == nil {
 		slog.Warn("cannot delete unused packs", "error", err) // the next collection tries again
 	}
-	return freed > 0
+	return dropped || freed > 0
 }
 
 // checkCaptureSpace fails with errdefs.StorageFull unless a capture may take size more bytes.

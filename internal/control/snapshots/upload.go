@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"path/filepath"
 
 	"github.com/paddock-run/paddock/internal/host/runner"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
@@ -15,7 +14,6 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/chunk"
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
-	"github.com/paddock-run/paddock/internal/sys/diskspace"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
@@ -151,7 +149,7 @@ func (u *Upload) fail(ctx context.Context, err error) error {
 func (u *Upload) run() error {
 	s := u.service
 	ctx := u.untilRevoked
-	size, err := diskspace.Used(s.capturePath(u.snap.ID))
+	size, err := s.uploadSize(u.snap)
 	if err != nil {
 		return fmt.Errorf("measure the capture: %w", err)
 	}
@@ -209,13 +207,10 @@ func (u *Upload) write(ctx context.Context, key *chunk.Key, open source) (err er
 	snap.Unstable = tree.Unsettled
 
 	if checkpoint := u.manifest.GetCheckpoint(); checkpoint != nil {
-		parts, size, err := snapshot.StoreCheckpoint(u.writer, filepath.Join(s.capturePath(snap.ID), runner.CheckpointDir))
-		if err != nil {
+		if err := s.storeCheckpoint(ctx, u.writer, snap, checkpoint); err != nil {
 			return err
 		}
-		checkpoint.Parts = parts
-		snap.Size += size
-	} else if snap.NeedlessIfUnchanged() {
+	} else if snap.NeedlessIfUnchanged() && snap.CapturedBy == "" { // a snapshot that was pending has a record already
 		if base.SameFiles(u.manifest) && !u.writer.HasNewChunks() && s.sameVolumes(ctx, snap) {
 			return ErrUnchanged
 		}

@@ -38,7 +38,7 @@ func (r *fakeRemote) SendDir(_ context.Context, runnerID string, dir launcher.Di
 	return replaceDir(r.dirOf(runnerID, dir.Name), filepath.Join(r.mirrors, dir.Name))
 }
 
-func (r *fakeRemote) FetchDir(_ context.Context, runnerID string, dir launcher.Dir, _ int64) error {
+func (r *fakeRemote) FetchDir(_ context.Context, runnerID string, dir launcher.Dir, _ int64, _ ...string) error {
 	r.fetches.Add(1)
 	if r.unreachable.Load() {
 		return errdefs.New(errdefs.Unavailable, "the runner does not answer")

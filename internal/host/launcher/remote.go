@@ -38,8 +38,9 @@ type Remote interface {
 	// SendDir makes the runner's copy of a directory equal to the server's copy.
 	SendDir(ctx context.Context, id string, dir Dir) error
 	// FetchDir makes the server's copy of a directory equal to the runner's copy, and accepts at most limit bytes. It
-	// returns fs.ErrNotExist if the runner has no such directory.
-	FetchDir(ctx context.Context, id string, dir Dir, limit int64) error
+	// returns fs.ErrNotExist if the runner has no such directory. The files to leave, given by their relative paths,
+	// are neither fetched nor removed.
+	FetchDir(ctx context.Context, id string, dir Dir, limit int64, leave ...string) error
 	// RemoveDir removes the runner's copy of a directory.
 	RemoveDir(ctx context.Context, id string, dir Dir) error
 	// VolumeStamp returns the size and modification time of a volume's journal, which change with every write.

@@ -177,7 +177,8 @@ func (c *capture) saveCheckpoint(ctx context.Context) error {
 
 	c.res.Runtime = c.runner.config.Driver.Runtime()
 	c.res.Names = c.runner.egress.Names().All()
-	return nil
+	c.res.Generations, err = ListGenerations(dir)
+	return err
 }
 
 func (c *capture) pinVolumes() error {

@@ -60,6 +60,9 @@ type Snapshot struct {
 	CreatedAt time.Time
 	// RemovedAt marks a snapshot that is gone for its users, and is kept only because something still depends on it.
 	RemovedAt time.Time
+	// Generations has, by name, the encoded part of each generation in the checkpoint. The part is nil until it has been
+	// stored. The database indexes the generations when it inserts the record, and does not read them back with it.
+	Generations map[string][]byte
 	Contents
 }
 
@@ -73,6 +76,8 @@ type Contents struct {
 	Resources Resources `json:"shape"`
 	// Runtime is the version of the isolation backend that wrote the checkpoint. It is empty if there are only files.
 	Runtime string `json:"runtime,omitempty"`
+	// Processes counts the user's processes in the checkpoint.
+	Processes int32 `json:"processes,omitempty"`
 	// Files counts the entries in the writable layer.
 	Files int64 `json:"files"`
 	// Unstable counts the files that kept changing while they were read.

@@ -51,7 +51,10 @@ func saveSnapshot(ctx context.Context, tx transaction, snap *sandbox.Snapshot) e
 			return ErrParentGone
 		}
 	}
-	return snapshotsTable.insert(ctx, tx, snap)
+	if err := snapshotsTable.insert(ctx, tx, snap); err != nil {
+		return err
+	}
+	return saveGenerations(ctx, tx, snap)
 }
 
 // Snapshot finds a team's snapshot by ID or name. A removed snapshot is found only by its ID.

@@ -35,12 +35,8 @@ func (s *Stored) FileChunks(ctx context.Context, known PageChunks) ([]chunk.ID, 
 }
 
 // CheckpointChunks lists the chunks of the snapshot's checkpoint, if it has one.
-func (s *Stored) CheckpointChunks(context.Context) ([]chunk.ID, error) {
-	var ids []chunk.ID
-	for _, part := range s.GetCheckpoint().GetParts() {
-		ids = appendChunkIDs(ids, part.GetPieces())
-	}
-	return ids, nil
+func (s *Stored) CheckpointChunks(ctx context.Context) ([]chunk.ID, error) {
+	return s.partChunks(ctx, s.GetCheckpoint().GetParts())
 }
 
 // CopyInto gives a new manifest this snapshot's files and, if withMemory is set, its checkpoint. The two snapshots
@@ -67,16 +63,9 @@ func (s *Stored) copyInto(ctx context.Context, w *chunk.Writer, manifest *snapsh
 	return reuseChunks(w, ids)
 }
 
-// Verify reads and authenticates everything that a start from the snapshot would read. That is the checkpoint if
-// withMemory is set, and otherwise the files.
-func (s *Stored) Verify(ctx context.Context, withMemory bool) error {
-	var needed []chunk.ID
-	var err error
-	if withMemory {
-		needed, err = s.CheckpointChunks(ctx)
-	} else {
-		needed, err = s.FileChunks(ctx, PageChunks{})
-	}
+// VerifyFiles reads and authenticates everything that a start from the snapshot's files would read.
+func (s *Stored) VerifyFiles(ctx context.Context) error {
+	needed, err := s.FileChunks(ctx, PageChunks{})
 	if err != nil {
 		return err
 	}

@@ -19,8 +19,13 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
-// formatVersion is the version of the manifests that this release writes and reads.
-const formatVersion = 1
+// The versions of the manifest. Only a manifest that needs the later version gets it, so that during a rolling upgrade
+// the earlier release can read all the others.
+const (
+	firstVersion = 1
+	// formatVersion adds the lists of a checkpoint's pieces.
+	formatVersion = 2
+)
 
 // Stored is a stored snapshot that is open for reading. Where a method allows a nil *Stored, that stands for a sandbox
 // with no changes to its template.
@@ -40,8 +45,8 @@ func Open(ctx context.Context, chunks *chunk.Reader, manifestID []byte) (*Stored
 	if err != nil {
 		return nil, fmt.Errorf("read the snapshot's manifest: %w", err)
 	}
-	if s.GetVersion() != formatVersion {
-		const cause = "the snapshot has format version %d, but this release reads only version %d"
+	if s.GetVersion() < firstVersion || s.GetVersion() > formatVersion {
+		const cause = "the snapshot has format version %d, but this release reads only up to version %d"
 		return nil, errdefs.New(errdefs.Conflict, cause, s.GetVersion(), formatVersion).
 			WithHint("run the later release that wrote it")
 	}
@@ -51,7 +56,10 @@ func Open(ctx context.Context, chunks *chunk.Reader, manifestID []byte) (*Stored
 // WriteManifest sets a manifest's version, stores it, and returns its chunk ID. Every chunk that the manifest refers to
 // must have been added to w.
 func WriteManifest(w *chunk.Writer, manifest *snapshotpb.Manifest) ([]byte, error) {
-	manifest.Version = formatVersion
+	manifest.Version = firstVersion
+	if hasLists(manifest.GetCheckpoint()) {
+		manifest.Version = formatVersion
+	}
 	// Equal manifests must get the same ID, whatever the order of the environment map.
 	content, err := proto.MarshalOptions{Deterministic: true}.Marshal(manifest)
 	if err != nil {

@@ -41,6 +41,9 @@ const maxExtent = 256 << 10
 // Stamp identifies a version of a file by its size and its modification time in nanoseconds.
 type Stamp struct{ Size, Modified int64 }
 
+// unwanted is the stamp of a file that the sender must leave out of the stream.
+var unwanted = Stamp{Size: -1}
+
 // timeGranularity exceeds the timestamp resolution of any file system. A file that was modified more recently than this
 // can change again and keep the same modification time.
 const timeGranularity = 2 * time.Second
@@ -58,8 +61,8 @@ func StampOf(info fs.FileInfo) Stamp {
 func (s Stamp) Same(other Stamp) bool { return s == other && s.Modified != 0 }
 
 // Stamps returns the stamp of each regular file under root, by relative path, for passing to Send. Whatever is missing
-// or unreadable, root included, is left out and so will be sent.
-func Stamps(root string) map[string]Stamp {
+// or unreadable, root included, is left out and so will be sent. The files to leave will not be sent at all.
+func Stamps(root string, leave ...string) map[string]Stamp {
 	stamps := map[string]Stamp{}
 	_ = filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
 		if err == nil && info.Mode().IsRegular() {
@@ -68,5 +71,8 @@ func Stamps(root string) map[string]Stamp {
 		}
 		return nil
 	})
+	for _, name := range leave {
+		stamps[name] = unwanted
+	}
 	return stamps
 }

@@ -107,3 +107,21 @@ func TestBadStreamFailsAndWritesNothingOutsideTheRoot(t *testing.T) {
 		require.NoError(t, os.RemoveAll(to))
 	}
 }
+
+func TestFilesToLeaveAreNeitherSentNorRemoved(t *testing.T) {
+	from := t.TempDir()
+	to := t.TempDir()
+	writeOldFile(t, from, "dir/new", "new")
+	writeOldFile(t, from, "dir/here", "large content")
+	writeOldFile(t, from, "dir/elsewhere", "large content")
+	writeOldFile(t, to, "dir/here", "the receiver's own")
+	leave := []string{"dir/here", "dir/elsewhere"}
+
+	var stream bytes.Buffer
+	require.NoError(t, dirstream.Send(&stream, from, dirstream.Stamps(to, leave...)))
+	require.NotContains(t, stream.String(), "large content")
+	require.NoError(t, dirstream.Receive(&stream, to, 1<<20, leave...))
+	require.Equal(t, map[string]string{
+		".": "d---------", "dir": "d---------", "dir/new": "----------new", "dir/here": "----------the receiver's own",
+	}, readTree(t, to))
+}

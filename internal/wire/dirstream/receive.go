@@ -23,18 +23,21 @@ const (
 	minExtentCost = 4096
 )
 
-// Receive makes root match the stream, and removes anything under root that the stream does not mention. It writes at
-// most limit bytes. If it fails, the tree may be a mixture of the old version and the new.
+// Receive makes root match the stream, and removes anything under root that the stream does not mention, except for the
+// files to leave. It writes at most limit bytes. If it fails, the tree may be a mixture of the old version and the new.
 //
 // The stream need not be trusted. Receive creates only directories and regular files, so no name can lead outside
 // root. It replaces a file instead of overwriting it, so other links to the file keep the old content.
-func Receive(in io.Reader, root string, limit int64) error {
+func Receive(in io.Reader, root string, limit int64, leave ...string) error {
 	r := &receiver{
 		in:        bufio.NewReaderSize(in, 64<<10),
 		root:      root,
 		remaining: limit,
 		received:  map[string]bool{},
 		buffer:    make([]byte, maxExtent),
+	}
+	for _, name := range leave {
+		r.received[filepath.Join(root, name)] = true
 	}
 	err := r.receiveAll()
 	if errors.Is(err, io.EOF) {

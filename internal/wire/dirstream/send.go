@@ -88,6 +88,9 @@ func (s *sender) sendDir(name string) error {
 }
 
 func (s *sender) sendFile(name string) error {
+	if s.receiverHas[name] == unwanted {
+		return nil
+	}
 	f, err := os.Open(filepath.Join(s.root, name))
 	if err != nil {
 		return err

@@ -154,7 +154,7 @@ func (s *stage) capture(ctx context.Context, layer *sandbox.Snapshot, baseID, st
 	defer capture.Close()
 
 	req := &runnerpb.CaptureRequest{Owner: s.box.owner, Id: layer.ID, Base: baseID}
-	if _, err := s.build.Fleet.Capture(ctx, s.box.runnerID, s.box.resources, req); err != nil {
+	if _, err := s.build.Fleet.Capture(ctx, s.box.runnerID, s.box.resources, req, nil); err != nil {
 		return err
 	}
 	return s.build.Snapshots.StoreTree(ctx, layer, s.pins(stepKey, layer.ID), nil)

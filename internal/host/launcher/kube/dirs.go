@@ -33,15 +33,15 @@ func (l *Launcher) SendDir(ctx context.Context, id string, dir launcher.Dir) err
 }
 
 // FetchDir implements launcher.Remote. The pod is told which files the server has, and sends only the others.
-func (l *Launcher) FetchDir(ctx context.Context, id string, dir launcher.Dir, limit int64) error {
+func (l *Launcher) FetchDir(ctx context.Context, id string, dir launcher.Dir, limit int64, leave ...string) error {
 	target := l.localPath(dir)
-	body, err := rpc.PostJSON(ctx, l.podClient, podPeer, dirURL(id, dir), dirstream.Stamps(target))
+	body, err := rpc.PostJSON(ctx, l.podClient, podPeer, dirURL(id, dir), dirstream.Stamps(target, leave...))
 	if err != nil {
 		return notFoundAsNotExist(err)
 	}
 	defer body.Close()
 
-	err = dirstream.Receive(body, target, limit)
+	err = dirstream.Receive(body, target, limit, leave...)
 	_, isLocalFailure := errors.AsType[*fs.PathError](err)
 	if err == nil || isLocalFailure || errors.Is(err, dirstream.ErrMalformed) {
 		return err

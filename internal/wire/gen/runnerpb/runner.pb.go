@@ -974,7 +974,9 @@ type UsageResponse struct {
 	Processes int32                  `protobuf:"varint,5,opt,name=processes,proto3" json:"processes,omitempty"`
 	At        *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=at,proto3" json:"at,omitempty"`
 	// If the request asks for history, the earlier samples, oldest first.
-	Earlier       []*UsageResponse `protobuf:"bytes,7,rep,name=earlier,proto3" json:"earlier,omitempty"`
+	Earlier []*UsageResponse `protobuf:"bytes,7,rep,name=earlier,proto3" json:"earlier,omitempty"`
+	// About how many bytes the next checkpoint would copy. It is unset if every checkpoint is a full copy.
+	Unsaved       *int64 `protobuf:"varint,8,opt,name=unsaved,proto3,oneof" json:"unsaved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1056,6 +1058,13 @@ func (x *UsageResponse) GetEarlier() []*UsageResponse {
 		return x.Earlier
 	}
 	return nil
+}
+
+func (x *UsageResponse) GetUnsaved() int64 {
+	if x != nil && x.Unsaved != nil {
+		return *x.Unsaved
+	}
+	return 0
 }
 
 type WaitResponse struct {
@@ -1380,8 +1389,10 @@ type CaptureResponse struct {
 	// With pin_volumes, the serial of each writable volume, by its index.
 	VolumeSerials map[uint32]int64 `protobuf:"bytes,3,rep,name=volume_serials,json=volumeSerials,proto3" json:"volume_serials,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// How long the guest ran before the capture's instant, and how long it was then frozen.
-	Running       *durationpb.Duration `protobuf:"bytes,4,opt,name=running,proto3" json:"running,omitempty"`
-	Frozen        *durationpb.Duration `protobuf:"bytes,5,opt,name=frozen,proto3" json:"frozen,omitempty"`
+	Running *durationpb.Duration `protobuf:"bytes,4,opt,name=running,proto3" json:"running,omitempty"`
+	Frozen  *durationpb.Duration `protobuf:"bytes,5,opt,name=frozen,proto3" json:"frozen,omitempty"`
+	// The names of the checkpoint's generations, which are the files that later checkpoints have too.
+	Generations   []string `protobuf:"bytes,16,rep,name=generations,proto3" json:"generations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1447,6 +1458,13 @@ func (x *CaptureResponse) GetRunning() *durationpb.Duration {
 func (x *CaptureResponse) GetFrozen() *durationpb.Duration {
 	if x != nil {
 		return x.Frozen
+	}
+	return nil
+}
+
+func (x *CaptureResponse) GetGenerations() []string {
+	if x != nil {
+		return x.Generations
 	}
 	return nil
 }
@@ -1620,7 +1638,7 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x04next\x18\x02 \x01(\x03R\x04next\"X\n" +
 	"\fUsageRequest\x12.\n" +
 	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x18\n" +
-	"\ahistory\x18\x02 \x01(\bR\ahistory\"\x8b\x02\n" +
+	"\ahistory\x18\x02 \x01(\bR\ahistory\"\xb6\x02\n" +
 	"\rUsageResponse\x124\n" +
 	"\bcpu_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12\x12\n" +
 	"\x04cpus\x18\x02 \x01(\x01R\x04cpus\x12\x16\n" +
@@ -1628,7 +1646,10 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x04disk\x18\x04 \x01(\x03R\x04disk\x12\x1c\n" +
 	"\tprocesses\x18\x05 \x01(\x05R\tprocesses\x12*\n" +
 	"\x02at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12:\n" +
-	"\aearlier\x18\a \x03(\v2 .paddock.runner.v1.UsageResponseR\aearlier\"@\n" +
+	"\aearlier\x18\a \x03(\v2 .paddock.runner.v1.UsageResponseR\aearlier\x12\x1d\n" +
+	"\aunsaved\x18\b \x01(\x03H\x00R\aunsaved\x88\x01\x01B\n" +
+	"\n" +
+	"\b_unsaved\"@\n" +
 	"\fWaitResponse\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"i\n" +
@@ -1652,13 +1673,14 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x06branch\x18\a \x03(\rR\x06branch\x12\x14\n" +
 	"\x05brief\x18\b \x01(\bR\x05brief\x12\x1f\n" +
 	"\vpin_volumes\x18\t \x01(\bR\n" +
-	"pinVolumes\"\xc9\x02\n" +
+	"pinVolumes\"\xeb\x02\n" +
 	"\x0fCaptureResponse\x12\x18\n" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x14\n" +
 	"\x05names\x18\x02 \x03(\tR\x05names\x12\\\n" +
 	"\x0evolume_serials\x18\x03 \x03(\v25.paddock.runner.v1.CaptureResponse.VolumeSerialsEntryR\rvolumeSerials\x123\n" +
 	"\arunning\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\arunning\x121\n" +
-	"\x06frozen\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06frozen\x1a@\n" +
+	"\x06frozen\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06frozen\x12 \n" +
+	"\vgenerations\x18\x10 \x03(\tR\vgenerations\x1a@\n" +
 	"\x12VolumeSerialsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"=\n" +
@@ -1784,6 +1806,7 @@ func file_paddock_runner_v1_runner_proto_init() {
 	if File_paddock_runner_v1_runner_proto != nil {
 		return
 	}
+	file_paddock_runner_v1_runner_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -499,9 +499,13 @@ func (x *Checkpoint) GetNames() []string {
 
 // Part is one of a checkpoint's files.
 type Part struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Pieces        []*Piece               `protobuf:"bytes,2,rep,name=pieces,proto3" json:"pieces,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Pieces []*Piece               `protobuf:"bytes,2,rep,name=pieces,proto3" json:"pieces,omitempty"`
+	// In place of pieces, a generation has the IDs of the chunks that list them. Each chunk is a PieceList.
+	Lists [][]byte `protobuf:"bytes,3,rep,name=lists,proto3" json:"lists,omitempty"`
+	// The total length of the pieces in lists, without the holes.
+	Size          int64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -544,6 +548,65 @@ func (x *Part) GetName() string {
 }
 
 func (x *Part) GetPieces() []*Piece {
+	if x != nil {
+		return x.Pieces
+	}
+	return nil
+}
+
+func (x *Part) GetLists() [][]byte {
+	if x != nil {
+		return x.Lists
+	}
+	return nil
+}
+
+func (x *Part) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+// PieceList is a run of a generation's pieces.
+type PieceList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pieces        []*Piece               `protobuf:"bytes,1,rep,name=pieces,proto3" json:"pieces,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PieceList) Reset() {
+	*x = PieceList{}
+	mi := &file_paddock_snapshot_v1_snapshot_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PieceList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PieceList) ProtoMessage() {}
+
+func (x *PieceList) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_snapshot_v1_snapshot_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PieceList.ProtoReflect.Descriptor instead.
+func (*PieceList) Descriptor() ([]byte, []int) {
+	return file_paddock_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PieceList) GetPieces() []*Piece {
 	if x != nil {
 		return x.Pieces
 	}
@@ -598,10 +661,14 @@ const file_paddock_snapshot_v1_snapshot_proto_rawDesc = "" +
 	"Checkpoint\x12\x18\n" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12/\n" +
 	"\x05parts\x18\x02 \x03(\v2\x19.paddock.snapshot.v1.PartR\x05parts\x12\x14\n" +
-	"\x05names\x18\x03 \x03(\tR\x05names\"N\n" +
+	"\x05names\x18\x03 \x03(\tR\x05names\"x\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
-	"\x06pieces\x18\x02 \x03(\v2\x1a.paddock.snapshot.v1.PieceR\x06piecesB=Z;github.com/paddock-run/paddock/internal/wire/gen/snapshotpbb\x06proto3"
+	"\x06pieces\x18\x02 \x03(\v2\x1a.paddock.snapshot.v1.PieceR\x06pieces\x12\x14\n" +
+	"\x05lists\x18\x03 \x03(\fR\x05lists\x12\x12\n" +
+	"\x04size\x18\x04 \x01(\x03R\x04size\"?\n" +
+	"\tPieceList\x122\n" +
+	"\x06pieces\x18\x01 \x03(\v2\x1a.paddock.snapshot.v1.PieceR\x06piecesB=Z;github.com/paddock-run/paddock/internal/wire/gen/snapshotpbb\x06proto3"
 
 var (
 	file_paddock_snapshot_v1_snapshot_proto_rawDescOnce sync.Once
@@ -615,7 +682,7 @@ func file_paddock_snapshot_v1_snapshot_proto_rawDescGZIP() []byte {
 	return file_paddock_snapshot_v1_snapshot_proto_rawDescData
 }
 
-var file_paddock_snapshot_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_paddock_snapshot_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_paddock_snapshot_v1_snapshot_proto_goTypes = []any{
 	(*Manifest)(nil),   // 0: paddock.snapshot.v1.Manifest
 	(*Page)(nil),       // 1: paddock.snapshot.v1.Page
@@ -624,21 +691,23 @@ var file_paddock_snapshot_v1_snapshot_proto_goTypes = []any{
 	(*Piece)(nil),      // 4: paddock.snapshot.v1.Piece
 	(*Checkpoint)(nil), // 5: paddock.snapshot.v1.Checkpoint
 	(*Part)(nil),       // 6: paddock.snapshot.v1.Part
-	nil,                // 7: paddock.snapshot.v1.Manifest.EnvEntry
+	(*PieceList)(nil),  // 7: paddock.snapshot.v1.PieceList
+	nil,                // 8: paddock.snapshot.v1.Manifest.EnvEntry
 }
 var file_paddock_snapshot_v1_snapshot_proto_depIdxs = []int32{
-	7, // 0: paddock.snapshot.v1.Manifest.env:type_name -> paddock.snapshot.v1.Manifest.EnvEntry
+	8, // 0: paddock.snapshot.v1.Manifest.env:type_name -> paddock.snapshot.v1.Manifest.EnvEntry
 	5, // 1: paddock.snapshot.v1.Manifest.checkpoint:type_name -> paddock.snapshot.v1.Checkpoint
 	2, // 2: paddock.snapshot.v1.Page.entries:type_name -> paddock.snapshot.v1.Entry
 	3, // 3: paddock.snapshot.v1.Entry.attributes:type_name -> paddock.snapshot.v1.Attribute
 	4, // 4: paddock.snapshot.v1.Entry.pieces:type_name -> paddock.snapshot.v1.Piece
 	6, // 5: paddock.snapshot.v1.Checkpoint.parts:type_name -> paddock.snapshot.v1.Part
 	4, // 6: paddock.snapshot.v1.Part.pieces:type_name -> paddock.snapshot.v1.Piece
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	4, // 7: paddock.snapshot.v1.PieceList.pieces:type_name -> paddock.snapshot.v1.Piece
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_paddock_snapshot_v1_snapshot_proto_init() }
@@ -652,7 +721,7 @@ func file_paddock_snapshot_v1_snapshot_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_snapshot_v1_snapshot_proto_rawDesc), len(file_paddock_snapshot_v1_snapshot_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
