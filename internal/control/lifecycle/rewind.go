@@ -107,7 +107,7 @@ func (op *operation) findPast(ctx context.Context, req RewindRequest, at time.Ti
 	case req.Snapshot != "" && req.Ago <= 0:
 		snap, err = op.Snapshots.FindFor(ctx, op.box, req.Snapshot)
 	case req.Snapshot == "" && req.Ago > 0:
-		snap, err = op.Snapshots.At(ctx, op.box, at)
+		snap, err = op.snapshotAt(ctx, req, at)
 	default:
 		err = errdefs.New(errdefs.Invalid, "a rewind needs a snapshot, a turn or a time ago, and only one").
 			WithHint("see the snapshots with `paddock snapshot ls`")

@@ -38,14 +38,14 @@ func (m *idleMonitor) snapshot(ctx context.Context) error {
 		return nil
 	}
 
-	withMemory := m.wantsCheckpoint(ctx)
+	copied, withMemory := m.wantsCheckpoint(ctx)
 	outcome, err := m.manager.lifecycle.AutoSnapshot(ctx, m.box, withMemory)
 	if outcome == SnapshotSkipped {
 		return err
 	}
 
 	if withMemory {
-		m.lastCheckpoint = time.Now()
+		m.checkpoints.note(m.lastSnapshotTry, copied, outcome == SnapshotFailed)
 	} else if outcome == SnapshotStored {
 		// Files that change again and again are work, even if a mapping writes them and leaves their times alone.
 		if hasProcesses {
@@ -60,17 +60,12 @@ func (m *idleMonitor) snapshot(ctx context.Context) error {
 	return err
 }
 
-// wantsCheckpoint reports whether the next automatic snapshot should include memory. A checkpoint waits for a quiet
-// moment, because the guest is frozen for as long as its memory and disk take to copy.
-func (m *idleMonitor) wantsCheckpoint(ctx context.Context) bool {
-	settings := m.manager.config.Snapshots
-	if settings.CheckpointEvery == 0 || time.Since(m.lastCheckpoint) < settings.CheckpointEvery {
-		return false
-	}
-	changed := m.lastActive.After(m.lastCheckpoint) || m.lastFileChange.After(m.lastCheckpoint)
-	activeNow := m.lastActive.Equal(m.last.at)
-	if !changed || activeNow || m.last.guest.GetProcesses() == 0 {
-		return false
+// wantsCheckpoint reports whether the automatic snapshot that is due should include memory, and how many bytes that
+// would copy. A sandbox that has done nothing since its last checkpoint costs nothing, not even a question.
+func (m *idleMonitor) wantsCheckpoint(ctx context.Context) (copied int64, wanted bool) {
+	changed := m.lastActive.After(m.checkpoints.last) || m.lastFileChange.After(m.checkpoints.last)
+	if !changed || m.box.GPU != "" || !m.checkpoints.due(m.lastSnapshotTry) {
+		return 0, false
 	}
 
 	measure := func(ctx context.Context) (*runnerpb.UsageResponse, error) {
@@ -78,8 +73,13 @@ func (m *idleMonitor) wantsCheckpoint(ctx context.Context) bool {
 	}
 	usage, err := guestapi.Within(ctx, guestapi.CallTimeout, measure)
 	if err != nil {
-		return false
+		return 0, false
 	}
-	calledMeanwhile := m.activity.callCount().events != m.last.calls.events
-	return !calledMeanwhile && usage.GetMemory()+usage.GetDisk() <= settings.CheckpointMax
+	calls := m.activity.callCount()
+	return m.checkpoints.worthwhile(checkpointMoment{
+		at:           m.lastSnapshotTry,
+		hasProcesses: m.last.guest.GetProcesses() > 0,
+		inCall:       calls.open > 0,
+		active:       m.lastActive.Equal(m.last.at) || calls.events != m.last.calls.events,
+	}, usage)
 }

@@ -42,7 +42,7 @@ type idleMonitor struct {
 	// lastSnapshotTry is when an automatic snapshot was last due, and lastFileChange when one last found changes.
 	lastSnapshotTry time.Time
 	lastFileChange  time.Time
-	lastCheckpoint  time.Time
+	checkpoints     checkpointPacer
 }
 
 // sample is what one poll found.
@@ -66,7 +66,7 @@ func newIdleMonitor(
 		lastActive:      now,
 		idleSince:       now,
 		lastSnapshotTry: now,
-		lastCheckpoint:  now,
+		checkpoints:     checkpointPacer{settings: manager.config.Snapshots, last: now},
 	}
 	if pristine {
 		m.quietSince = &sample{}
