@@ -19,7 +19,8 @@ type SnapshotInfo struct {
 	Sandbox   string    `json:"sandbox" doc:"The ID of the sandbox that the snapshot was taken of"`
 	Lineage   string    `json:"lineage" doc:"The ID of the sandbox's first ancestor"`
 	Parent    string    `json:"parent,omitempty" doc:"The nearest ancestor of this snapshot that still exists"`
-	Reason    string    `json:"reason" enum:"requested,rolling,pause,fork,rewind,start,turn,move" doc:"Why the snapshot was taken: requested, or for an automatic snapshot rolling (periodic), pause, fork, rewind, start, turn or move"`
+	Reason    string    `json:"reason" enum:"requested,rolling,pause,fork,rewind,start,turn,move,before-step,after-step" doc:"Why the snapshot was taken: requested, or for an automatic snapshot rolling (periodic), pause, fork, rewind, start, turn, move, before-step or after-step"`
+	Steps     []string  `json:"steps,omitempty" doc:"The IDs of the steps that ended with this snapshot"`
 	Memory    bool      `json:"memory" doc:"Whether the snapshot is a checkpoint, which contains memory and processes as well as files"`
 	Durable   bool      `json:"durable" doc:"Whether the snapshot is in storage. It is false only briefly, while the snapshot of a fork is being stored."`
 	Template  string    `json:"template"`
@@ -51,15 +52,19 @@ type ForkRequest struct {
 	TTL    *Duration         `json:"ttl,omitempty" doc:"The lifetime of the copies. 0 means unlimited. By default they expire when their parent does."`
 	Labels map[string]string `json:"labels,omitempty" doc:"Labels that are added to the parent's, and override them"`
 
+	Name     string `json:"name,omitempty" doc:"A name for the copy. Several copies are named NAME-1, NAME-2 and so on."`
+	Numbered bool   `json:"numbered,omitempty" doc:"Names even a single copy NAME-1"`
+
 	Snapshot string `json:"snapshot,omitempty" doc:"A snapshot to fork from, instead of the sandbox's current state"`
 	Turn     string `json:"turn,omitempty" doc:"A turn to fork from, given as an ID, a number or last. The copies start from the end of the turn, with its conversation."`
 	Session  string `json:"session,omitempty" doc:"The session that the turn belongs to"`
 }
 
-// RewindRequest says where to rewind a sandbox to. Set one of Snapshot, Ago and Turn.
+// RewindRequest says where to rewind a sandbox to. Set one of Snapshot, Ago, Before and Turn.
 type RewindRequest struct {
 	Snapshot  string   `json:"snapshot,omitempty" doc:"The ID or name of a snapshot in the sandbox's lineage"`
 	Ago       Duration `json:"ago,omitempty" doc:"Rewinds to the latest snapshot that is at least this old"`
+	Before    string   `json:"before,omitempty" doc:"Rewinds to the files as they were before the command or other step with this ID. This ends the sandbox's processes, unless that state is a checkpoint."`
 	FilesOnly bool     `json:"files_only,omitempty" doc:"Restores only the files of a checkpoint, without its memory and processes"`
 	Turn      string   `json:"turn,omitempty" doc:"Rewinds the sandbox and the conversation to the end of a turn, given as an ID, a number or last"`
 	Session   string   `json:"session,omitempty" doc:"The session that the turn belongs to"`
@@ -75,6 +80,15 @@ type RewindResult struct {
 	Effects      []Effect    `json:"effects" nullable:"false" doc:"The first 1000 requests and tunnels since the snapshot that may have changed something outside the sandbox. The rewind did not undo them."`
 	TotalEffects int         `json:"total_effects"`
 	Volumes      []string    `json:"volumes" nullable:"false" doc:"The paths of the sandbox's writable volumes. The rewind did not change them."`
+}
+
+// RewindPreview says what a rewind would do.
+type RewindPreview struct {
+	Snapshot      string    `json:"snapshot" doc:"The snapshot that would be restored"`
+	From          time.Time `json:"from" doc:"When that snapshot was taken"`
+	Memory        bool      `json:"memory" doc:"Whether memory and processes would be restored as well as files"`
+	EndsProcesses bool      `json:"ends_processes" doc:"Whether the rewind would end any process. For a paused sandbox, it says whether the rewind may do so."`
+	Processes     []Process `json:"processes" nullable:"false" doc:"The processes that would end: all of them without memory, and otherwise those of the commands that started after the snapshot. A paused sandbox's are not listed."`
 }
 
 // Effect is a request or tunnel that may have changed something outside a sandbox.
@@ -100,6 +114,8 @@ type Recovery struct {
 type ChangesRequest struct {
 	// From and To are the snapshots to compare. They default to the sandbox's initial and current states.
 	From, To string
+	// Command lists what the command or other step with this ID changed, in place of From and To.
+	Command string
 	// Path limits the list to one file or directory.
 	Path string
 	// Diffs adds a unified diff for each text file.
@@ -185,11 +201,17 @@ func (s *Sandbox) Rewind(ctx context.Context, req RewindRequest) (*RewindResult,
 	return fetch[RewindResult](ctx, s.client, post(s.path+"/rewind", req))
 }
 
+// PreviewRewind says what Rewind would restore, and which processes it would end. It changes nothing.
+func (s *Sandbox) PreviewRewind(ctx context.Context, req RewindRequest) (*RewindPreview, error) {
+	return fetch[RewindPreview](ctx, s.client, post(s.path+"/rewind/preview", req))
+}
+
 // Changes lists the files that were added, changed and removed. A directory comes before its contents.
 func (s *Sandbox) Changes(ctx context.Context, req ChangesRequest) ([]Change, error) {
 	query := params(
 		"from", req.From,
 		"to", req.To,
+		"command", req.Command,
 		"path", req.Path,
 		"diffs", strconv.FormatBool(req.Diffs),
 		"limit", "1000",
