@@ -41,6 +41,9 @@ var (
 	})
 )
 
+// Salt is a secret that is derived from a Key, for hashes that stay in memory and must mean nothing without the key.
+type Salt [16]byte
+
 // Key names and encrypts chunks. Identical content is deduplicated only among the chunks of one key.
 type Key struct {
 	// ID identifies the data key that this key is derived from.
@@ -49,15 +52,16 @@ type Key struct {
 
 	namingKey []byte
 	aead      cipher.AEAD
+	salt      Salt
 }
 
 // NewKey derives a Key from the secret of a data key.
 func NewKey(id, team string, secret []byte) (*Key, error) {
-	derived, err := hkdf.Key(sha256.New, secret, nil, "paddock chunks 1", 64)
+	derived, err := hkdf.Key(sha256.New, secret, nil, "paddock chunks 1", 80)
 	if err != nil {
 		return nil, fmt.Errorf("derive the chunk keys: %w", err)
 	}
-	namingKey, encryptionKey := derived[:32], derived[32:]
+	namingKey, encryptionKey := derived[:32], derived[32:64]
 
 	block, err := aes.NewCipher(encryptionKey)
 	if err != nil {
@@ -67,7 +71,7 @@ func NewKey(id, team string, secret []byte) (*Key, error) {
 	if err != nil {
 		return nil, fmt.Errorf("set up GCM: %w", err)
 	}
-	return &Key{ID: id, Team: team, namingKey: namingKey, aead: aead}, nil
+	return &Key{ID: id, Team: team, namingKey: namingKey, aead: aead, salt: Salt(derived[64:])}, nil
 }
 
 func (k *Key) chunkID(content []byte) ID {

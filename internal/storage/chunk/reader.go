@@ -46,6 +46,9 @@ func (s *Store) newReader(ctx context.Context, key *Key, cache *chunkCache) (*Re
 	return r, nil
 }
 
+// Salt returns the salt of the reader's key.
+func (r *Reader) Salt() Salt { return r.key.salt }
+
 func (r *Reader) reloadIndex(ctx context.Context) error {
 	loaded, err := r.store.loadIndex(ctx, r.key.ID)
 	if err != nil {

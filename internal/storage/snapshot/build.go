@@ -38,6 +38,8 @@ type builder struct {
 	// kept is set once the pending file has had a Keep frame.
 	kept *keptFile
 
+	// unchanged has the entries of the base that come next in the tree, but have not been written yet.
+	unchanged span
 	// previous is the entry that was added last.
 	previous *outline
 }
@@ -179,7 +181,11 @@ func (b *builder) addPending() error {
 }
 
 func (b *builder) addEntry(entry *snapshotpb.Entry) error {
-	if err := b.advanceTo(outlineOf(entry)); err != nil {
+	next := outline{path: entry.GetPath(), mode: entry.GetMode(), linked: entry.GetLinked(), removed: entry.GetRemoved()}
+	if err := b.advanceTo(next); err != nil {
+		return err
+	}
+	if err := b.copyUnchanged(); err != nil {
 		return err
 	}
 	return b.pages.add(entry)
@@ -200,6 +206,9 @@ func (b *builder) finish(ctx context.Context) (*Tree, error) {
 	}
 	if b.previous == nil {
 		return nil, malformedError("the guest sent no root directory")
+	}
+	if err := b.copyUnchanged(); err != nil {
+		return nil, err
 	}
 	return b.pages.finish(ctx)
 }

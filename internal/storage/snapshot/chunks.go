@@ -19,7 +19,7 @@ func (s *Stored) FileChunks(ctx context.Context, known PageChunks) ([]chunk.ID, 
 	pages := s.pageIDs()
 	missing := slices.DeleteFunc(slices.Clone(pages), func(id chunk.ID) bool { return known[id] != nil })
 	err := s.chunks.Each(ctx, missing, func(content []byte) error {
-		_, known[missing[0]] = summarize(content)
+		_, known[missing[0]] = addUp(splitPage(content))
 		missing = missing[1:]
 		return nil
 	})
@@ -51,7 +51,11 @@ func (s *Stored) CopyInto(ctx context.Context, w *chunk.Writer, manifest *snapsh
 
 func (s *Stored) copyInto(ctx context.Context, w *chunk.Writer, manifest *snapshotpb.Manifest, withMemory bool) error {
 	manifest.Pages = s.GetPages()
-	if _, err := reusePages(ctx, w, s.pageIDs()); err != nil || !withMemory {
+	pages, err := summariesOf(ctx, s.chunks, s.pageIDs())
+	if err != nil {
+		return err
+	}
+	if err := reusePages(ctx, w, pages); err != nil || !withMemory {
 		return err
 	}
 

@@ -147,7 +147,7 @@ func TestOneChangedFileCostsLittleInALargeTree(t *testing.T) {
 
 	file := m.pick(isFile)
 	file.write(0, []byte("edited"))
-	store.requireFewReads(t, limit, func() { head = store.mustBuild(t, head, m.stream(changedPages)) })
+	store.requireFewReads(t, limit/2, func() { head = store.mustBuild(t, head, m.stream(changedPages)) })
 	require.Equal(t, 3, head.newChunks, "the file, its page and the manifest")
 	store.requireFewReads(t, limit, func() {
 		require.Equal(t, []string{"/" + file.path}, store.changedPaths(t, first, head))

@@ -48,14 +48,14 @@ func (b *builder) keep(start, end int64) error {
 }
 
 func (b *builder) findKeptFile() (*keptFile, error) {
-	_, raw, err := b.base.find(b.pending)
+	at, _, err := b.base.find(b.pending, b.unchanged.end)
 	if err != nil {
 		return nil, err
 	}
 	if err := b.take(b.pending.GetInode()); err != nil {
 		return nil, err
 	}
-	entry, err := raw.decode()
+	entry, err := b.base.decode(at)
 	if err != nil {
 		return nil, err
 	}

@@ -20,7 +20,6 @@ const (
 	entryPathField      = 1
 	entryModeField      = 2
 	entryInodeField     = 10
-	entryLinkedField    = 11
 	entryRemovedField   = 12
 	entryUnsettledField = 15
 	entryPiecesField    = 16
@@ -61,6 +60,9 @@ func fieldsOf(message []byte) iter.Seq2[protowire.Number, field] {
 	}
 }
 
+// typicalEntrySize is the size of a small file's entry with a short path.
+const typicalEntrySize = 100
+
 // rawEntry is an entry that is still encoded.
 type rawEntry struct {
 	encoded []byte
@@ -68,7 +70,7 @@ type rawEntry struct {
 }
 
 func splitPage(page []byte) []rawEntry {
-	entries := make([]rawEntry, 0, averagePageEntries)
+	entries := make([]rawEntry, 0, min(len(page), maxPageSize)/typicalEntrySize)
 	for number, value := range fieldsOf(page) {
 		if number == pageEntriesField {
 			entries = append(entries, rawEntry{encoded: value.bytes, path: pathOf(value.bytes)})
@@ -92,42 +94,6 @@ func (e rawEntry) decode() (*snapshotpb.Entry, error) {
 		return nil, fmt.Errorf("decode an entry of the file tree: %w", err)
 	}
 	return entry, nil
-}
-
-// outline has the fields of an entry that decide where it can stand in a tree.
-type outline struct {
-	path    []byte
-	mode    uint32
-	inode   uint64
-	linked  bool
-	removed bool
-}
-
-func outlineOf(entry *snapshotpb.Entry) outline {
-	return outline{
-		path:    entry.GetPath(),
-		mode:    entry.GetMode(),
-		inode:   entry.GetInode(),
-		linked:  entry.GetLinked(),
-		removed: entry.GetRemoved(),
-	}
-}
-
-func (e rawEntry) outline() outline {
-	result := outline{path: e.path}
-	for number, value := range fieldsOf(e.encoded) {
-		switch number {
-		case entryModeField:
-			result.mode = uint32(value.number)
-		case entryInodeField:
-			result.inode = value.number
-		case entryLinkedField:
-			result.linked = value.number != 0
-		case entryRemovedField:
-			result.removed = value.number != 0
-		}
-	}
-	return result
 }
 
 // comparePaths orders paths as a tree does: depth-first, with names sorted by their bytes.

@@ -36,8 +36,8 @@ type pageWriter struct {
 	chunks *chunk.Writer
 	// page is the encoding of the current page so far.
 	page []byte
-	// reused has the base's pages that are in the tree. They are not in its totals until finish.
-	reused []chunk.ID
+	// reused has the base's pages that are in the tree. Their chunks are added to the snapshot in finish.
+	reused []*summary
 	// encoded is reused for encoding entries.
 	encoded []byte
 }
@@ -64,17 +64,18 @@ func (p *pageWriter) addRaw(entry rawEntry) error {
 func (p *pageWriter) atPageStart() bool { return len(p.page) == 0 }
 
 // reuse adds a whole page of the base, which must be just what adding its entries one by one would give.
-func (p *pageWriter) reuse(id *chunk.ID) {
-	p.tree.Pages = append(p.tree.Pages, id[:])
-	p.reused = append(p.reused, *id)
+func (p *pageWriter) reuse(page *summary) {
+	p.tree.Pages = append(p.tree.Pages, page.id[:])
+	p.tree.add(page.totals)
+	p.reused = append(p.reused, page)
 }
 
 func (p *pageWriter) storePage() error {
 	if p.atPageStart() {
 		return nil
 	}
-	page, chunks := summarize(p.page)
-	p.tree.add(page.totals)
+	totals, chunks := addUp(splitPage(p.page))
+	p.tree.add(totals)
 	if err := p.checkLimits(0); err != nil {
 		return err
 	}
@@ -105,13 +106,11 @@ func (p *pageWriter) finish(ctx context.Context) (*Tree, error) {
 	if err := p.storePage(); err != nil {
 		return nil, err
 	}
-	totals, err := reusePages(ctx, p.chunks, p.reused)
-	if err != nil {
-		return nil, baseError(err)
-	}
-	p.tree.add(totals)
 	if err := p.checkLimits(0); err != nil {
 		return nil, err
+	}
+	if err := reusePages(ctx, p.chunks, p.reused); err != nil {
+		return nil, baseError(err)
 	}
 	return &p.tree, nil
 }

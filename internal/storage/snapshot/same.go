@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"bytes"
 	"slices"
 	"syscall"
 
@@ -10,28 +9,40 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
+// span is the entries of a tree from start up to, but not including, end.
+type span struct{ start, end position }
+
 // addSame adds the entry that a Same frame stands for.
 func (b *builder) addSame(same *snapshotpb.Entry) error {
 	if earlier := b.linked[same.GetInode()]; earlier != nil {
 		return b.addEntry(renamed(proto.CloneOf(earlier), same.GetPath()))
 	}
 
-	_, raw, err := b.base.find(same)
+	at, samePath, err := b.base.find(same, b.unchanged.end)
 	if err != nil {
 		return err
 	}
-	if bytes.Equal(raw.path, same.GetPath()) {
-		if err := b.advanceTo(raw.outline()); err != nil {
+	if !samePath {
+		entry, err := b.base.decode(at)
+		if err != nil {
 			return err
 		}
-		return b.pages.addRaw(raw)
+		return b.addEntry(renamed(entry, same.GetPath()))
 	}
 
-	entry, err := raw.decode()
-	if err != nil {
+	if err := b.advanceToStored(same.GetPath(), b.base.mark(at).isDir); err != nil {
 		return err
 	}
-	return b.addEntry(renamed(entry, same.GetPath()))
+	return b.addUnchanged(span{start: at, end: b.base.next(at)})
+}
+
+// advanceToStored is advanceTo for an entry of the base. That was validated when it was stored, so all that matters is
+// its path, and whether other entries may follow below it.
+func (b *builder) advanceToStored(path []byte, isDir bool) error {
+	if isDir {
+		return b.advanceTo(outline{path: path, mode: syscall.S_IFDIR})
+	}
+	return b.advanceTo(outline{path: path, mode: syscall.S_IFREG})
 }
 
 func renamed(entry *snapshotpb.Entry, path []byte) *snapshotpb.Entry {
@@ -40,37 +51,34 @@ func renamed(entry *snapshotpb.Entry, path []byte) *snapshotpb.Entry {
 	return entry
 }
 
-// addSameTree adds the directory that a SameTree frame stands for, and everything below it. The base was validated when
-// it was stored, so only the directory's own place needs a check.
+// addSameTree adds the directory that a SameTree frame stands for, and everything below it.
 func (b *builder) addSameTree(same *snapshotpb.Entry) error {
-	start, dir, err := b.base.find(same)
+	start, samePath, err := b.base.find(same, b.unchanged.end)
 	if err != nil {
 		return err
 	}
-	top := dir.outline()
-	if top.mode&syscall.S_IFMT != syscall.S_IFDIR {
+	if !b.base.mark(start).isDir {
 		return ErrUnusableBase
 	}
-	top.path = same.GetPath()
-	if err := b.advanceTo(top); err != nil {
+	if err := b.advanceToStored(same.GetPath(), true); err != nil {
 		return err
 	}
 	b.previous.mode = 0 // the directory is complete, so nothing more may be put in it
 
-	end, err := b.base.seekPast(dir.path)
-	if err != nil {
-		return baseError(err)
+	subtree := span{start: start, end: b.base.subtreeEnd(start)}
+	if samePath {
+		return b.addUnchanged(subtree)
 	}
-	if bytes.Equal(dir.path, top.path) {
-		return b.copyEntries(start, end)
-	}
-	if len(dir.path) == 0 || len(top.path) == 0 {
+	if b.base.mark(start).depth == 0 || len(same.GetPath()) == 0 {
 		return malformedError("the guest renamed the root directory")
 	}
-	if err := b.take(top.inode); err != nil {
+	if err := b.take(same.GetInode()); err != nil {
 		return err
 	}
-	return b.copyRenamed(start, end, len(dir.path), top.path)
+	if err := b.copyUnchanged(); err != nil {
+		return err
+	}
+	return b.copyRenamed(subtree, same.GetPath())
 }
 
 // take fails if it is called twice for an inode. A real file or directory is in one place only, and a few bytes of a
@@ -83,13 +91,29 @@ func (b *builder) take(inode uint64) error {
 	return nil
 }
 
-// copyEntries adds a range of the base's entries as they are. It reads only the pages at the two ends of the range.
-func (b *builder) copyEntries(at, end position) error {
+// addUnchanged adds some of the base's entries as they are. Spans that follow each other in the base are joined, so
+// that the pages within them can be reused whole.
+func (b *builder) addUnchanged(entries span) error {
+	if entries.start != b.unchanged.end {
+		if err := b.copyUnchanged(); err != nil {
+			return err
+		}
+		b.unchanged.start = entries.start
+	}
+	b.unchanged.end = entries.end
+	return nil
+}
+
+// copyUnchanged writes the entries that addUnchanged has collected. It reads only the pages at their two ends.
+func (b *builder) copyUnchanged() error {
+	at, end := b.unchanged.start, b.unchanged.end
+	b.unchanged.start = end
+
 	// The last page ends only because the tree does, so the new tree's page may go on from there.
 	reusableEnd := min(end.page, len(b.base.ids)-1)
 	for at != end {
 		if at.entry == 0 && at.page < reusableEnd && b.pages.atPageStart() {
-			b.pages.reuse(&b.base.ids[at.page])
+			b.pages.reuse(b.base.summaries[at.page])
 			at.page++
 			continue
 		}
@@ -106,21 +130,20 @@ func (b *builder) copyEntries(at, end position) error {
 	return nil
 }
 
-// copyRenamed adds a range of the base's entries, with a new prefix in place of the first bytes of each path.
-func (b *builder) copyRenamed(at, end position, oldPrefixLength int, newPrefix []byte) error {
-	for at != end {
-		raw, next, err := b.base.entry(at)
-		if err != nil {
-			return baseError(err)
-		}
-		entry, err := raw.decode()
+// copyRenamed adds a directory of the base, and everything below it, under a new path.
+func (b *builder) copyRenamed(subtree span, newPath []byte) error {
+	var oldPath []byte
+	for at := subtree.start; at != subtree.end; at = b.base.next(at) {
+		entry, err := b.base.decode(at)
 		if err != nil {
 			return err
 		}
-		if err := b.pages.add(renamed(entry, slices.Concat(newPrefix, raw.path[oldPrefixLength:]))); err != nil {
+		if at == subtree.start {
+			oldPath = entry.GetPath()
+		}
+		if err := b.pages.add(renamed(entry, slices.Concat(newPath, entry.GetPath()[len(oldPath):]))); err != nil {
 			return err
 		}
-		at = next
 	}
 	return nil
 }

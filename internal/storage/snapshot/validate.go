@@ -8,6 +8,14 @@ import (
 // maxNameLength is Linux's limit on one element of a path.
 const maxNameLength = 255
 
+// outline has the fields of an entry that decide where it can stand in a tree.
+type outline struct {
+	path    []byte
+	mode    uint32
+	linked  bool
+	removed bool
+}
+
 // validateEntry checks that an entry can follow previous, which is nil at the start, in a sorted depth-first walk. That
 // guarantees that a stored tree has each path only once, and only within a directory that the tree also has.
 func validateEntry(entry outline, previous *outline) error {
