@@ -51,6 +51,7 @@ func TestADamagedCheckpointIsNeverHalfRestored(t *testing.T) {
 	snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	before := packsOf(s)
 	pause(t, box)
+	cli(t, s, "", "storage", "gc") // This empties the checkpoint cache, which would hide the damage from a resume.
 	pack, content := largestNewPack(t, s, before)
 	for how, damage := range packCorruptions(t, pack, content) {
 		damage()

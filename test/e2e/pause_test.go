@@ -87,6 +87,10 @@ func TestAPausedSandboxUsesOnlyStorage(t *testing.T) {
 		cli(t, s, "", "pause", "box")
 		require.Empty(t, s.Runners())
 		require.Empty(t, harness.Processes("paddock-runner\x00"+s.Home))
+		for _, name := range filesWith(t, s.Home, "in-plain-text") {
+			require.Contains(t, name, filepath.Join(s.Home, "generations"), "only the checkpoint cache is not encrypted")
+		}
+		cli(t, s, "", "storage", "gc")
 		require.Empty(t, filesWith(t, s.Home, "in-plain-text"))
 		require.Contains(t, cli(t, s, "", "show", "box"), "paused")
 
@@ -98,6 +102,7 @@ func TestAPausedSandboxUsesOnlyStorage(t *testing.T) {
 
 		require.JSONEq(t, `{"stopped":1,"paused":1}`, cli(t, s, "", "shutdown", "--json"))
 		require.Empty(t, harness.Processes(s.Home))
+		require.Empty(t, filesWith(t, s.Home, "in-plain-text"))
 		require.NoError(t, s.Start())
 		require.Equal(t, "paused", info(t, box).State)
 		connected, err := s.Client.Connect(t.Context(), "box")
