@@ -250,7 +250,8 @@ func (op *operation) forkRunning(ctx context.Context, spec childSpec, snapshotID
 		if err != nil {
 			return nil, err
 		}
-		changes := database.ChangeSet{Volumes: captured.branches.Records}
+		// The write that marks the children as running is synced, and covers this one.
+		changes := database.ChangeSet{Volumes: captured.branches.Records, Provisional: true}
 		op.addInsertion(ctx, &changes, children, prepared)
 		return children, op.commitPending(ctx, capture, snap, manifest, changes)
 	}

@@ -92,7 +92,8 @@ func (op *operation) pause(ctx context.Context, options pauseOptions) error {
 }
 
 func (op *operation) beginPause(ctx context.Context, when condition) error {
-	err := op.write(ctx, database.ChangeSet{}, func(box *sandbox.Sandbox) ([]*audit.Event, error) {
+	// A crash of the host would end the guest, and with it the need to know that the guest may be frozen.
+	err := op.write(ctx, database.ChangeSet{Provisional: true}, func(box *sandbox.Sandbox) ([]*audit.Event, error) {
 		if !when(box) {
 			return nil, sandboxes.ErrUnchanged
 		}

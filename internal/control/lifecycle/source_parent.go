@@ -82,7 +82,7 @@ func (p *parentSource) restore(ctx context.Context, index int, runtime string) (
 	parent := p.op.box
 	spec := runners.SpecOf(parent, ids.New(ids.Runner))
 	spec.Runtime = runtime
-	err := p.op.Fleet.RestoreWhenReady(ctx, spec, func() (*runnerpb.StartRequest, error) {
+	return p.op.restoreRunner(ctx, p.template, spec, func() (*runnerpb.StartRequest, error) {
 		captured, err := p.await()
 		if err != nil {
 			return nil, err
@@ -91,5 +91,4 @@ func (p *parentSource) restore(ctx context.Context, index int, runtime string) (
 		request.Restore = restoreRequest(p.captureID, captured.checkpoint)
 		return request, p.op.Fleet.Admit(ctx, parent.Resources)
 	})
-	return spec.ID, err
 }

@@ -138,7 +138,7 @@ func (s snapshotSource) restoreCheckpoint(
 	}
 	defer capture.Close()
 
-	err = s.Fleet.RestoreWhenReady(ctx, spec, func() (*runnerpb.StartRequest, error) {
+	id, err := s.restoreRunner(ctx, template, spec, func() (*runnerpb.StartRequest, error) {
 		request, err := s.startRequest(ctx, template, box)
 		if err != nil {
 			return nil, err
@@ -153,13 +153,13 @@ func (s snapshotSource) restoreCheckpoint(
 	// A resume continues from the sandbox's own last instant, so its processes have missed none of its writes.
 	resuming := s.snapshot.ID == box.Head && box.State != sandbox.Starting
 	if resuming {
-		return spec.ID, nil
+		return id, nil
 	}
-	if err := s.checkNoStaleWriter(ctx, box, spec.ID); err != nil {
-		s.Fleet.Discard(spec.ID)
+	if err := s.checkNoStaleWriter(ctx, box, id); err != nil {
+		s.Fleet.Discard(id)
 		return "", err
 	}
-	return spec.ID, nil
+	return id, nil
 }
 
 // restoreFiles returns the ID of a runner that has booted the template, and has the snapshot's files on top.

@@ -31,14 +31,21 @@ func (f *Fleet) StartWhenReady(ctx context.Context, spec launcher.Spec, makeRequ
 // RestoreWhenReady is StartWhenReady for a checkpoint that is still being written or fetched. Where it can, it also
 // starts the isolation backend meanwhile.
 func (f *Fleet) RestoreWhenReady(ctx context.Context, spec launcher.Spec, makeRequest RequestFunc) error {
-	launch := func() error {
-		if err := f.Launch(ctx, spec); err != nil {
-			return err
-		}
-		f.placement.prepareRestore(ctx, spec)
-		return nil
+	return f.overlap(ctx, spec, func() error { return f.LaunchForRestore(ctx, spec) }, makeRequest)
+}
+
+// LaunchForRestore launches a runner, and lets it get ready for a checkpoint that is not there yet.
+func (f *Fleet) LaunchForRestore(ctx context.Context, spec launcher.Spec) error {
+	if err := f.Launch(ctx, spec); err != nil {
+		return err
 	}
-	return f.overlap(ctx, spec, launch, makeRequest)
+	f.placement.prepareRestore(ctx, spec)
+	return nil
+}
+
+// RestoreInto is RestoreWhenReady for a runner that LaunchForRestore has launched already.
+func (f *Fleet) RestoreInto(ctx context.Context, spec launcher.Spec, makeRequest RequestFunc) error {
+	return f.overlap(ctx, spec, func() error { return nil }, makeRequest)
 }
 
 func (f *Fleet) overlap(ctx context.Context, spec launcher.Spec, launch func() error, makeRequest RequestFunc) error {

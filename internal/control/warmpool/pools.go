@@ -19,8 +19,10 @@ type poolSet struct {
 	poolSize int
 	// bootInParallel is false on a single host, where parallel boots would only slow the running sandboxes.
 	bootInParallel bool
-	wakeUp         chan struct{}
-	boots          sync.WaitGroup
+	// forRestores says that the runners are spares, which boot nothing.
+	forRestores bool
+	wakeUp      chan struct{}
+	boots       sync.WaitGroup
 
 	mu       sync.Mutex
 	maxTotal int
@@ -31,6 +33,16 @@ type poolSet struct {
 	// lastNoRoom is when a sandbox last lacked room, and toYield is how many runners must still go for that reason.
 	lastNoRoom time.Time
 	toYield    int
+}
+
+func newPoolSet(fleet Fleet, poolSize, maxTotal int) *poolSet {
+	return &poolSet{
+		fleet:    fleet,
+		poolSize: poolSize,
+		maxTotal: maxTotal,
+		wakeUp:   make(chan struct{}, 1),
+		booting:  map[string]context.CancelFunc{},
+	}
 }
 
 // pool has the warm runners of one template and kind.

@@ -74,9 +74,14 @@ func (s *poolSet) boot(ctx context.Context, p *pool, id string) {
 		Image:     p.template.Image,
 		Warm:      true,
 	}
-	request := runner.NewStartRequest(p.template, p.kind.Resources)
-	request.Rehearse = true
-	err := s.fleet.Start(ctx, spec, request)
+	var err error
+	if s.forRestores {
+		err = s.fleet.LaunchForRestore(ctx, spec)
+	} else {
+		request := runner.NewStartRequest(p.template, p.kind.Resources)
+		request.Rehearse = true
+		err = s.fleet.Start(ctx, spec, request)
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

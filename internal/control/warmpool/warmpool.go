@@ -7,6 +7,7 @@ package warmpool
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/cluster"
@@ -23,6 +24,8 @@ const leaderTimeout = time.Second
 type Fleet interface {
 	Admit(ctx context.Context, resources sandbox.Resources) error
 	Start(ctx context.Context, spec launcher.Spec, request *runnerpb.StartRequest) error
+	// LaunchForRestore launches a runner that waits for a checkpoint. If it fails, it leaves nothing behind.
+	LaunchForRestore(ctx context.Context, spec launcher.Spec) error
 	Discard(id string)
 	Disown(id string)
 	Own(id string)
@@ -59,7 +62,8 @@ type request struct {
 
 // Pools gives every replica access to the leader's pools.
 type Pools struct {
-	local *poolSet
+	local  *poolSet
+	spares *poolSet
 
 	takeCall   cluster.Call[request, string]
 	returnCall cluster.Call[request, struct{}]
@@ -72,13 +76,16 @@ type Pools struct {
 
 // New returns empty pools, each of up to poolSize runners and together of up to maxTotal. Run fills them.
 func New(fleet Fleet, replicas *cluster.Group, poolSize, maxTotal int) *Pools {
-	local := &poolSet{
-		fleet:          fleet,
-		poolSize:       poolSize,
-		maxTotal:       maxTotal,
-		bootInParallel: replicas.Clustered(),
-		wakeUp:         make(chan struct{}, 1),
-		booting:        map[string]context.CancelFunc{},
+	local := newPoolSet(fleet, poolSize, maxTotal)
+	local.bootInParallel = replicas.Clustered()
+	spares := newPoolSet(fleet, min(poolSize, sparesPerPool), min(maxTotal, maxSpares))
+	spares.forRestores = true
+	if replicas.Clustered() {
+		spares.poolSize = 0
+	}
+	dropImage := func(digest string) {
+		local.dropImage(digest)
+		spares.dropImage(digest)
 	}
 	take := func(_ context.Context, r request) (string, error) { return local.take(r.Template, r.Kind), nil }
 	putBack := func(_ context.Context, r request) error {
@@ -94,11 +101,12 @@ func New(fleet Fleet, replicas *cluster.Group, poolSize, maxTotal int) *Pools {
 	// These names are routes between replicas of different releases, so they never change.
 	return &Pools{
 		local:             local,
+		spares:            spares,
 		takeCall:          cluster.Handle(replicas, "take-spare", take),
 		returnCall:        cluster.HandleAction(replicas, "return-spare", putBack),
 		wantCall:          cluster.HandleAction(replicas, "want-spares", want),
 		statusCall:        cluster.Handle(replicas, "pools", status),
-		announceImageGone: replicas.Topic("image-gone", local.dropImage),
+		announceImageGone: replicas.Topic("image-gone", dropImage),
 		announceNoRoom:    replicas.Topic("crowded", local.yield),
 	}
 }
@@ -143,4 +151,11 @@ func (p *Pools) Status(ctx context.Context) []Status {
 }
 
 // Run keeps the pools filled until ctx ends, and then empties them.
-func (p *Pools) Run(ctx context.Context) { p.local.run(ctx) }
+func (p *Pools) Run(ctx context.Context) {
+	var spares sync.WaitGroup
+	defer spares.Wait()
+	if p.spares.poolSize > 0 {
+		spares.Go(func() { p.spares.run(ctx) })
+	}
+	p.local.run(ctx)
+}

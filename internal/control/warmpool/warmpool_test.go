@@ -46,6 +46,10 @@ func (c *fakeCluster) Start(ctx context.Context, spec launcher.Spec, _ *runnerpb
 	return ctx.Err()
 }
 
+func (c *fakeCluster) LaunchForRestore(ctx context.Context, spec launcher.Spec) error {
+	return c.Start(ctx, spec, nil)
+}
+
 func (c *fakeCluster) Discard(id string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
