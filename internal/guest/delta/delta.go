@@ -76,7 +76,7 @@ type Delta struct {
 
 // Take returns the changes since the end of an epoch. frozen promises that the user's processes are not running.
 //
-// If since is the newest epoch, the delta has only the changed parts of each file. Otherwise it has changed files whole.
+// If since is the newest epoch, the delta has only the changed parts of each file, and otherwise whole files.
 func Take(since Epoch, frozen bool) (*Delta, error) {
 	arg := argument{since: since}
 	if frozen {

@@ -1,8 +1,8 @@
-// Command runsc is gVisor's command-line tool. When it is run under the name runsc-paddock, it has only Paddock's subcommand
-// start, which the runner's gVisor driver calls.
+// Command runsc is gVisor's command-line tool. When it is run under the name runsc-paddock, it has two subcommands of
+// Paddock's instead of its own: start and save. The runner's gVisor driver calls those.
 //
-// That subcommand speaks gVisor's internal protocols, so it is built together with gVisor. An old checkpoint is then
-// restored by the subcommand that matches its own version of gVisor.
+// The subcommands speak gVisor's internal protocols, so they are built together with gVisor. An old checkpoint is then
+// restored by the subcommands that match its own version of gVisor.
 package main
 
 import (
@@ -28,13 +28,27 @@ func main() {
 	}
 
 	const noGroup = ""
-	cli.Run(nil, map[util.SubCommand]string{&subcommand{}: noGroup}, nil)
+	commands := map[util.SubCommand]string{
+		&subcommand{name: "start", action: &startAction{}}: noGroup,
+		&subcommand{name: "save", action: &saveAction{}}:   noGroup,
+	}
+	cli.Run(nil, commands, nil)
 }
 
-// subcommand adapts startAction to util.SubCommand.
-type subcommand struct{ startAction }
+// action is the part of a subcommand that differs between start and save.
+type action interface {
+	SetFlags(*flag.FlagSet)
+	run(*config.Config) error
+}
 
-func (*subcommand) Name() string     { return "start" }
+// subcommand adapts an action to util.SubCommand.
+type subcommand struct {
+	action
+
+	name string
+}
+
+func (s *subcommand) Name() string   { return s.name }
 func (*subcommand) Synopsis() string { return "" }
 func (*subcommand) Usage() string    { return "" }
 

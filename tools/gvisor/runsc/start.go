@@ -73,6 +73,9 @@ func (s *startAction) runGuest(
 	if _, err := fmt.Fprintln(driver, sentry.Getpid()); err != nil {
 		return fmt.Errorf("send the sentry's PID: %w", err)
 	}
+	if err := writeSentryFile(conf, sentry); err != nil {
+		return err
+	}
 	line, err := bufio.NewReader(driver).ReadString('\n')
 	if err != nil {
 		return fmt.Errorf("wait for the driver: %w", err)

@@ -21,7 +21,7 @@ import (
 // generationTable says which generations a checkpoint has, and which of their pages are in use.
 const generationTable = "generations.json"
 
-// checkpointFiles are the files of a checkpoint other than its generations, in the order in which the sentry takes them.
+// checkpointFiles are the files of a checkpoint other than its generations, in the order that the sentry expects.
 var checkpointFiles = []string{"checkpoint.img", "pages_meta.img", "pages.img", generationTable}
 
 // generationsPerCheckpoint is how many new generations a checkpoint can have: process memory, the content of files, and
@@ -63,8 +63,8 @@ func (g *guest) Checkpoint(ctx context.Context, dir string) error {
 		return err
 	}
 	save := g.saveWithGenerations
-	if _, err := os.Lstat(g.controlSocket()); errors.Is(err, fs.ErrNotExist) {
-		save = g.saveFirstRelease
+	if _, err := os.Lstat(g.controlSocket()); errors.Is(err, fs.ErrNotExist) || g.driver.Unpatched {
+		save = g.saveInFull
 	}
 	if err := save(ctx, dir); err != nil {
 		return fmt.Errorf("gVisor failed to checkpoint the guest: %w", err)
@@ -85,8 +85,8 @@ func (g *guest) checkCheckpointSpace(ctx context.Context, dir string) error {
 	return g.spec.Reserve.Check(ctx, dir, disks+memory)
 }
 
-// saveFirstRelease saves a guest that was restored from a checkpoint of the first release, and so runs its gVisor.
-func (g *guest) saveFirstRelease(ctx context.Context, dir string) error {
+// saveInFull is for a gVisor that has no generations, like that of a checkpoint which the first release wrote.
+func (g *guest) saveInFull(ctx context.Context, dir string) error {
 	if out, err := g.runsc(ctx, "save", "--into="+dir).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, strings.TrimSpace(string(out)))
 	}
@@ -137,7 +137,7 @@ func (g *guest) saveWithGenerations(ctx context.Context, dir string) error {
 func (g *guest) attachGenerations(ctx context.Context, checkpoint string) error {
 	table, err := os.Open(filepath.Join(checkpoint, generationTable))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil // The first release wrote this checkpoint.
+		return nil // saveInFull wrote this checkpoint.
 	}
 	if err != nil {
 		return err

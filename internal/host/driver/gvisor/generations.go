@@ -129,7 +129,7 @@ func (g *generation) makeShareable(path string) error {
 		return err
 	}
 	defer file.Close() // This ends the lease.
-	// The kernel grants a read lease only if no process has the file open for writing, or mapped through such a descriptor.
+	// The kernel grants a read lease only if no process has the file open or mapped for writing.
 	if _, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK); err != nil {
 		if err := replaceWithCopy(path, file); err != nil {
 			return err

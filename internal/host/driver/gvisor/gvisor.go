@@ -23,6 +23,8 @@ type Driver struct {
 	Rootless bool
 	// GPU, if set, is the number of the host's GPU that the guest gets.
 	GPU string
+	// Unpatched means that Runsc was built without Paddock's patches, as a baseline for benchmarks.
+	Unpatched bool
 }
 
 // Runtime implements driver.Driver.
