@@ -6,6 +6,7 @@ import mmap
 import os
 import stat
 import struct
+import time
 
 from probe import attempt, c, error_of, in_child, read, sh, spawn, state, until, wait, write
 
@@ -314,6 +315,26 @@ def seeking_holes():
 def seeking_holes_in_the_template():
     fd = os.open("/etc/debian_version", os.O_RDONLY)
     return attempt(os.lseek, fd, 0, os.SEEK_DATA), attempt(os.lseek, fd, 0, os.SEEK_HOLE)
+
+
+def access_times_are_relative():
+    write("f", "x")
+    os.utime("f", (1000, 2000))
+    read("f")
+    first = os.stat("f").st_atime_ns
+    until(lambda: time.time_ns() > first + 20_000_000)
+    read("f")
+    second = os.stat("f").st_atime_ns
+    until(lambda: time.time_ns() > second + 20_000_000)
+    read("f")
+    return first > 2000 * 10**9, os.stat("f").st_atime_ns == second
+
+
+def a_change_of_mode_shows_under_every_name():
+    fd = _open("a")
+    os.link("a", "b")
+    os.chmod("b", 0o400)
+    return oct(os.stat("a").st_mode), oct(os.fstat(fd).st_mode), os.access("a", os.W_OK)
 
 
 def preallocation():

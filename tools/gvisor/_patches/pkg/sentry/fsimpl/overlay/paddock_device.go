@@ -1,6 +1,9 @@
 package overlay
 
-import "gvisor.dev/gvisor/pkg/abi/linux"
+import (
+	"gvisor.dev/gvisor/pkg/abi/linux"
+	"gvisor.dev/gvisor/pkg/sentry/fsimpl/tmpfs"
+)
 
 // gVisor's overlay shows three devices: one for directories, and one for the files of each layer. Here they become one,
 // and these bits keep their inode numbers apart. Files of the upper layer keep their own numbers, which the guest agent
@@ -25,6 +28,15 @@ func (fs *filesystem) tagIno(ino, bit uint64) uint64 {
 		return ino | bit
 	}
 	return ino
+}
+
+// directoryIno derives a directory's number from its number in the lowest layer that has it. gVisor would count
+// directories in a table instead, which every checkpoint would have to save.
+func (fs *filesystem) directoryIno(orig layerDevNoAndIno) uint64 {
+	if orig.minor == tmpfs.DeviceMinor(fs.opts.UpperRoot.Dentry()) {
+		return orig.ino | directoryInoBit
+	}
+	return orig.ino | directoryInoBit | lowerInoBit
 }
 
 // showOneDevice gives a file the device of the directories. Special files are left alone, because an open one is not
