@@ -88,6 +88,13 @@ type ActivityNotifier interface {
 	Activity() <-chan struct{}
 }
 
+// IncrementalSaver is implemented by a guest whose checkpoints can share what has not changed between them.
+type IncrementalSaver interface {
+	// Unsaved returns about how many bytes the next checkpoint would copy. It reports false if this guest's checkpoints
+	// are full copies after all.
+	Unsaved() (bytes int64, incremental bool, err error)
+}
+
 // DiskGuard is implemented by a guest whose kernel acknowledges writes before the host has stored them. The host
 // cannot refuse such a write without losing data, so it suspends the guest instead.
 type DiskGuard interface {

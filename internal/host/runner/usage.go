@@ -96,6 +96,15 @@ func (m *machine) takeSample(
 		// Only a guest's own kernel knows how much of its fixed memory is in use.
 		usage.Memory = min(max(reported.GetMemoryUsed(), 0), m.resources.Memory)
 	}
+	if saver, ok := m.guest.(driver.IncrementalSaver); ok {
+		unsaved, incremental, err := saver.Unsaved()
+		if err != nil {
+			return nil, err
+		}
+		if incremental {
+			usage.Unsaved = &unsaved
+		}
+	}
 	m.history.add(usage)
 	return usage, nil
 }

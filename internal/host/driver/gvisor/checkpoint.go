@@ -59,12 +59,17 @@ func (g *guest) call(ctx context.Context, method string, args *generationArgs, r
 }
 
 func (g *guest) Checkpoint(ctx context.Context, dir string) error {
-	if err := g.checkCheckpointSpace(ctx, dir); err != nil {
+	unsaved, incremental, err := g.Unsaved()
+	if err != nil {
 		return err
 	}
-	save := g.saveWithGenerations
-	if _, err := os.Lstat(g.controlSocket()); errors.Is(err, fs.ErrNotExist) || g.driver.Unpatched {
-		save = g.saveInFull
+	if err := g.spec.Reserve.Check(ctx, dir, unsaved); err != nil {
+		return err
+	}
+
+	save := g.saveInFull
+	if incremental {
+		save = g.saveWithGenerations
 	}
 	if err := save(ctx, dir); err != nil {
 		return fmt.Errorf("gVisor failed to checkpoint the guest: %w", err)
@@ -72,17 +77,18 @@ func (g *guest) Checkpoint(ctx context.Context, dir string) error {
 	return nil
 }
 
-// checkCheckpointSpace returns errdefs.StorageFull unless dir has room for the pages that are in no generation yet.
-func (g *guest) checkCheckpointSpace(ctx context.Context, dir string) error {
+// Unsaved implements driver.IncrementalSaver. It measures the pages that are in no generation.
+func (g *guest) Unsaved() (bytes int64, incremental bool, err error) {
 	disks, err := diskspace.Used(filepath.Join(g.spec.Dir, layerDir), filepath.Join(g.spec.Dir, outputLogDir))
 	if err != nil {
-		return err
+		return 0, false, err
 	}
 	memory, err := diskspace.UsedBy(g.memoryFile)
 	if err != nil {
-		return fmt.Errorf("measure the guest's memory: %w", err)
+		return 0, false, fmt.Errorf("measure the guest's memory: %w", err)
 	}
-	return g.spec.Reserve.Check(ctx, dir, disks+memory)
+	_, err = os.Lstat(g.controlSocket()) // Only a runsc whose sentry has generations makes this link.
+	return disks + memory, err == nil && !g.driver.Unpatched, nil
 }
 
 // saveInFull is for a gVisor that has no generations, like that of a checkpoint which the first release wrote.
