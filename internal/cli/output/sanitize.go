@@ -1,6 +1,7 @@
 package output
 
 import (
+	"github.com/paddock-run/paddock/internal/sys/shell"
 	"strconv"
 	"strings"
 	"unicode"
@@ -48,5 +49,5 @@ func ShellQuote(text string) string {
 	if strings.Trim(text, safe) == "" {
 		return text
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	return shell.Quote(text)
 }

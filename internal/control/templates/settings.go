@@ -10,7 +10,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/image"
-	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
+	"github.com/paddock-run/paddock/internal/sys/shell"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -70,7 +70,7 @@ func applySettings(manifest *image.Manifest, name string, settings paddock.Templ
 
 	// The inherited ready command tests the inherited start command, so a new start command replaces both.
 	if settings.UseCmd {
-		manifest.Start = dockerfile.ShellQuote(slices.Concat(manifest.Entrypoint, manifest.Cmd))
+		manifest.Start = shell.Command(slices.Concat(manifest.Entrypoint, manifest.Cmd))
 		manifest.Ready = healthScript(manifest.Health)
 	} else if settings.Start != "" {
 		manifest.Start = sandbox.NormalizeScript(settings.Start)
@@ -85,7 +85,7 @@ func healthScript(check []string) string {
 		return ""
 	}
 	if check[0] == "CMD" {
-		return dockerfile.ShellQuote(check[1:])
+		return shell.Command(check[1:])
 	}
 	return check[1]
 }

@@ -1,6 +1,7 @@
 package rootfs
 
 import (
+	"github.com/paddock-run/paddock/internal/sys/shell"
 	"cmp"
 	_ "embed"
 	"fmt"
@@ -71,18 +72,16 @@ func isDirectory(path string) bool {
 func loginProfile(env map[string]string) string {
 	var script strings.Builder
 	script.WriteString(profileHeader)
-	fmt.Fprintf(&script, "paddock_path=%s\n", shellQuote(cmp.Or(env["PATH"], guestapi.DefaultPath)))
+	fmt.Fprintf(&script, "paddock_path=%s\n", shell.Quote(cmp.Or(env["PATH"], guestapi.DefaultPath)))
 	fmt.Fprintf(&script, "paddock_restore_path \"${%sPATH:-$paddock_path}\"\nunset paddock_path\n", savedPrefix)
 	fmt.Fprintf(&script, "[ -z \"${%[1]sPAGER+set}\" ] || export PAGER=\"$%[1]sPAGER\"\n", savedPrefix)
 
 	script.WriteString("\n# `su -` and sshd start a login shell with an empty environment.\n")
 	for _, name := range sharedNames(env) {
-		fmt.Fprintf(&script, "[ -n \"${%[1]s+set}\" ] || export %[1]s=%[2]s\n", name, shellQuote(env[name]))
+		fmt.Fprintf(&script, "[ -n \"${%[1]s+set}\" ] || export %[1]s=%[2]s\n", name, shell.Quote(env[name]))
 	}
 	return script.String()
 }
-
-func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // sharedNames returns the sorted names of the variables, other than PATH, that suit every user and a shell can set.
 func sharedNames(env map[string]string) []string {

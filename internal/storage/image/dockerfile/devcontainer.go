@@ -1,6 +1,7 @@
 package dockerfile
 
 import (
+	"github.com/paddock-run/paddock/internal/sys/shell"
 	"cmp"
 	"encoding/json"
 	"encoding/json/jsontext"
@@ -233,7 +234,7 @@ func scriptsOf(command any, vars *substituter) []string {
 		for _, arg := range command {
 			argv = append(argv, vars.substitute(fmt.Sprint(arg)))
 		}
-		scripts = scriptsOf(ShellQuote(argv), vars)
+		scripts = scriptsOf(shell.Command(argv), vars)
 	case map[string]any:
 		for _, name := range slices.Sorted(maps.Keys(command)) {
 			scripts = append(scripts, scriptsOf(command[name], vars)...)

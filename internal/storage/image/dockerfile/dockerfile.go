@@ -182,11 +182,3 @@ func errSyntax(cause error) error {
 	return err
 }
 
-// ShellQuote returns a shell command that runs argv.
-func ShellQuote(argv []string) string {
-	quoted := make([]string, len(argv))
-	for i, arg := range argv {
-		quoted[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-	}
-	return strings.Join(quoted, " ")
-}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
+	"github.com/paddock-run/paddock/internal/sys/shell"
 )
 
 // Memory is the least memory, in bytes, that a template with a harness gives its sandboxes by default.
@@ -39,7 +39,7 @@ func (h *Harness) npmSteps() []string {
 	}
 	const flags = "--prefix . --no-fund --no-audit --no-package-lock --loglevel=error --logs-max=0 --cache=/tmp/npm"
 	return []string{
-		"npm_config_cache=/tmp/npm npm install " + flags + " -- " + dockerfile.ShellQuote(h.NPM),
+		"npm_config_cache=/tmp/npm npm install " + flags + " -- " + shell.Command(h.NPM),
 		"ln -s node_modules/.bin bin",
 		"rm -rf /tmp/npm " + strings.Join(h.Prune, " "),
 	}
@@ -50,7 +50,7 @@ func (h *Harness) aptSteps() []string {
 	if len(h.Apt) == 0 {
 		return nil
 	}
-	download := "apt-get update --error-on=any && apt-get download -- " + dockerfile.ShellQuote(h.Apt)
+	download := "apt-get update --error-on=any && apt-get download -- " + shell.Command(h.Apt)
 	const extract = `for deb in *.deb; do dpkg-deb --extract "$deb" .; done`
 	return []string{
 		"mkdir -p bin /tmp/apt",
@@ -64,7 +64,7 @@ func (h *Harness) fileSteps() []string {
 	var steps []string
 	for _, name := range slices.Sorted(maps.Keys(h.Files)) {
 		content := base64.StdEncoding.EncodeToString([]byte(h.Files[name]))
-		quotedPath := dockerfile.ShellQuote([]string{"./" + name})
+		quotedPath := shell.Command([]string{"./" + name})
 		steps = append(steps, fmt.Sprintf("echo %s | base64 -d | install -D /dev/stdin %s", content, quotedPath))
 	}
 	return steps
