@@ -2,7 +2,6 @@ package guest
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"os"
 	"sync/atomic"
@@ -15,8 +14,10 @@ import (
 	"github.com/paddock-run/paddock/internal/guest/files"
 	"github.com/paddock-run/paddock/internal/guest/overlay"
 	"github.com/paddock-run/paddock/internal/guest/process"
+	"github.com/paddock-run/paddock/internal/guest/steps"
 	"github.com/paddock-run/paddock/internal/guest/vm"
 	"github.com/paddock-run/paddock/internal/guest/volumes"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
@@ -35,7 +36,8 @@ type agent struct {
 	cells     *cells.Service
 	files     *files.Service
 	layer     *overlay.Layer
-	writes    writeBarrier
+	steps     *steps.Recorder
+	freezer   *freezer
 	jobs      process.JobDetector
 
 	// settings is nil until the first call of Configure.
@@ -56,14 +58,10 @@ func (a *agent) Hello(ctx context.Context, req *guestpb.HelloRequest) (*guestpb.
 	return &guestpb.HelloResponse{Capability: guestapi.Capability, OwnKernel: a.inVM}, nil
 }
 
-// Freeze returns once nothing in the guest can write a file. It blocks file calls before it freezes the user's
-// processes, so that the processes are not frozen while a slow file call finishes.
+// Freeze returns once nothing in the guest can write a file.
 func (a *agent) Freeze(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
-	if err := a.writes.block(ctx); err != nil {
-		return nil, fmt.Errorf("wait for file calls to finish: %w", err)
-	}
-	if err := a.processes.Freeze(ctx); err != nil {
-		return nil, fmt.Errorf("freeze the processes: %w", err)
+	if err := a.freezer.freezeForHost(ctx); err != nil {
+		return nil, err
 	}
 	if a.hasVolumes() {
 		_ = volumes.Flush() // A failed write concerns the process that made it, and must not fail the snapshot.
@@ -73,12 +71,7 @@ func (a *agent) Freeze(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, e
 
 // Thaw undoes Freeze.
 func (a *agent) Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, a.thaw()
-}
-
-func (a *agent) thaw() error {
-	a.writes.unblock()
-	return a.processes.Thaw()
+	return &emptypb.Empty{}, a.freezer.thawForHost()
 }
 
 // Explain takes the gateway's reason for denying a connection. Each running command or cell that goes on to fail shows
@@ -88,6 +81,19 @@ func (a *agent) Explain(_ context.Context, req *guestpb.ExplainRequest) (*emptyp
 	a.cells.RecordDenial(req.GetText())
 	return &emptypb.Empty{}, nil
 }
+
+// trackUndo runs an undo as a step, unless it fails. text is the ID of the step that it takes back.
+func (a *agent) trackUndo(_ context.Context, id, text string, run func() error) error {
+	step := a.steps.Begin(&guestpb.Step{Id: id, Kind: string(sandbox.UndoStep), Text: text})
+	if err := run(); err != nil {
+		step.Cancel()
+		return err
+	}
+	step.End()
+	return nil
+}
+
+func (a *agent) recordsSteps() bool { return a.settings.Load().GetRecordSteps() }
 
 func (a *agent) hasVolumes() bool { return len(a.settings.Load().GetMounts()) > 0 }
 

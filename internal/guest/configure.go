@@ -35,7 +35,8 @@ func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.E
 
 	switch {
 	case next.GetResumed():
-		return &emptypb.Empty{}, a.thaw()
+		a.steps.Restored()
+		return &emptypb.Empty{}, a.freezer.thawForHost()
 	case next.GetHostname() != old.GetHostname():
 		return &emptypb.Empty{}, a.resetForNewSandbox()
 	default:

@@ -22,6 +22,7 @@ import (
 	"github.com/paddock-run/paddock/internal/guest/overlay"
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
+	"github.com/paddock-run/paddock/internal/guest/steps"
 	"github.com/paddock-run/paddock/internal/guest/vm"
 	"github.com/paddock-run/paddock/internal/guest/volumes"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
@@ -108,11 +109,18 @@ func boot(inVM bool) (*agent, error) {
 		return nil, fmt.Errorf("set up cgroups: %w", err)
 	}
 
+	a.freezer = newFreezer(a.processes)
+	a.layer = overlay.New(upperFD, overlay.Guest{
+		InVM:                 inVM,
+		HasMappedVolumeFiles: a.hasMappedVolumeFiles,
+		WithProcessesFrozen:  a.freezer.withProcessesFrozen,
+	})
+	a.steps = steps.New(a.layer, a.recordsSteps)
+
 	spool := outputlog.NewSpool(a.spoolFile, guestapi.SpoolSize, guestapi.StreamSize)
-	a.commands = commands.New(a.processes, spool, a.settings.Load)
-	a.cells = cells.New(a.commands, spool, a.settings.Load)
-	a.files = files.New(a.settings.Load)
-	a.layer = overlay.New(upperFD, inVM, a.hasMappedVolumeFiles)
+	a.commands = commands.New(a.processes, spool, a.steps, a.settings.Load)
+	a.cells = cells.New(a.commands, spool, a.steps, a.settings.Load)
+	a.files = files.New(a.steps, a.settings.Load)
 	return a, nil
 }
 
@@ -123,11 +131,13 @@ func (a *agent) handler() http.Handler {
 	mux.Handle(guestpb.NewCommandServiceHandler(a.commands, rpc.HandlerOptions()))
 	mux.Handle(guestpb.NewCodeServiceHandler(a.cells, rpc.HandlerOptions()))
 	mux.Handle(guestpb.NewFileServiceHandler(a.files, rpc.HandlerOptions()))
+	mux.Handle(guestpb.NewStepServiceHandler(a.steps, rpc.HandlerOptions()))
 	a.files.AddRoutes(mux)
-	a.layer.AddRoutes(mux)
+	a.layer.AddRoutes(mux, a.steps.Capture)
+	a.steps.AddRoutes(mux)
 	mux.HandleFunc(guestapi.PortPath, servePort)
 	if a.inVM {
 		mux.Handle("POST "+guestapi.DisksPath, vm.DiskLimitHandler(a.spoolFile))
 	}
-	return a.writes.wrap(mux)
+	return a.freezer.writes.wrap(mux)
 }

@@ -34,6 +34,8 @@ func (s *storageSettings) register(flags *pflag.FlagSet, config *server.Config) 
 		"where to store snapshots: a directory, or a `URL` such as s3://BUCKET/PREFIX (default store in the home)")
 	flags.StringVar(&s.schedule, "snapshot-schedule", snapshot.DefaultSchedule,
 		"how often to take automatic snapshots and how long to keep them, as `EVERY:FOR` tiers, or off")
+	flags.BoolVar(&config.Snapshots.Steps, "step-snapshots", true,
+		"take a snapshot of each command, cell, tool call and file call that changes files")
 	flags.Var(cmdline.Duration(&s.checkpointInterval), "checkpoint-every",
 		"minimum time between automatic checkpoints (snapshots with memory); 0 disables them")
 	flags.Var(cmdline.Size(&s.checkpointMax), "checkpoint-max",

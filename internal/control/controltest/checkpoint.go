@@ -55,10 +55,10 @@ func (g *Guest) restoreCommands(saved []savedCommand) []*command {
 }
 
 // capture writes the guest's files, and a checkpoint if withMemory is set, into the directory of a capture.
-func (g *Guest) capture(id string, withMemory bool) error {
+func (g *Guest) capture(id, base string, withMemory bool) error {
 	host := g.runner.host
 	dir := filepath.Join(host.CaptureDir(), id)
-	layer := g.files.layer()
+	layer := g.captureLayer(id, base)
 	if err := os.WriteFile(filepath.Join(dir, runner.LayerFile), layer, 0o600); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/paddock-run/paddock/internal/guest/steps"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
@@ -43,6 +44,7 @@ type command struct {
 	notice string
 	// cell is nil for a command that is not a cell.
 	cell *guestpb.Cell
+	step *steps.Step
 
 	// guest changes when the command continues after a pause. It is suspended from the pause until then.
 	guest     atomic.Pointer[Guest]
@@ -126,6 +128,7 @@ func argsOf(req *guestpb.StartRequest) []string {
 func (c *command) start(program Program, process *Process, timeout time.Duration) {
 	ctx, cancel := context.WithCancel(c.guest.Load().runner.host.lifetime)
 	c.cancel = cancel
+	c.beginStep()
 	process.Stdin = inputReader{ctx, c}
 	go func() {
 		if timeout > 0 {
@@ -145,6 +148,7 @@ func (c *command) finish(exit *guestpb.Exit) {
 	if c.exit != nil {
 		return
 	}
+	c.step.End()
 	exit.At = timestamppb.Now()
 	exit.Notice = c.notice
 	c.exit = exit

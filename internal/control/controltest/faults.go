@@ -94,6 +94,17 @@ func (f *Faults) FailNth(n int, fault Fault) {
 	})
 }
 
+// Before calls a function the next time that the server is about to take a step, and injects no fault.
+func (f *Faults) Before(step Step, call func()) {
+	once := sync.OnceFunc(call)
+	f.arm(func(next Step) Fault {
+		if next == step {
+			once()
+		}
+		return ""
+	})
+}
+
 // FailAlways refuses a step every time, until Disarm.
 func (f *Faults) FailAlways(step Step) {
 	f.arm(func(next Step) Fault {

@@ -16,6 +16,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/paddock-run/paddock/internal/guest/steps"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
@@ -29,10 +30,12 @@ import (
 // It imitates the real guest agent only as far as the control plane can tell. It has no hard links, terminals or
 // limits, never drops output, and ignores the permissions of groups. Freezing it does not stop its programs.
 type Guest struct {
-	runner *Runner
-	agent  *MemoryServer
-	files  *fileSystem
-	frozen atomic.Bool
+	runner       *Runner
+	agent        *MemoryServer
+	files        *fileSystem
+	frozen       atomic.Bool
+	steps        *steps.Recorder
+	recordsSteps atomic.Bool
 
 	mu       sync.Mutex
 	template *runnerpb.Template
@@ -49,12 +52,15 @@ type Guest struct {
 
 func newGuest(r *Runner) *Guest {
 	g := &Guest{runner: r, files: newFileSystem(), ports: map[uint16]*MemoryServer{}}
+	g.steps = steps.New(stepLayer{g.files}, g.recordsSteps.Load)
 	options := connect.WithHandlerOptions(connect.WithInterceptors(g.injectFaults()), rpc.HandlerOptions())
 	mux := http.NewServeMux()
 	mux.Handle(guestpb.NewAgentServiceHandler(agentService{guest: g}, rpc.HandlerOptions()))
 	mux.Handle(guestpb.NewCommandServiceHandler(commandService{g}, options))
 	mux.Handle(guestpb.NewFileServiceHandler(fileService{g}, options))
 	mux.Handle(guestpb.NewCodeServiceHandler(codeService{g}, options))
+	mux.Handle(guestpb.NewStepServiceHandler(g.steps, options))
+	g.steps.AddRoutes(mux)
 	mux.Handle("GET "+guestapi.FilePath, g.transfer(g.downloadFile))
 	mux.Handle("PUT "+guestapi.FilePath, g.transfer(g.uploadFile))
 	mux.Handle("GET "+guestapi.ArchivePath, g.transfer(g.downloadArchive))
@@ -163,6 +169,7 @@ func (g *Guest) claim(req *runnerpb.ClaimRequest) {
 	defer g.mu.Unlock()
 	g.env = req.GetEnv()
 	g.notice = req.GetNotice()
+	g.recordsSteps.Store(req.GetRecordSteps())
 	g.frozen.Store(false)
 }
 

@@ -197,7 +197,8 @@ func (r runnerService) Claim(_ context.Context, req *runnerpb.ClaimRequest) (*ru
 	if hook := r.host.beforeClaim.Load(); hook != nil {
 		(*hook)(req.GetOwner().GetSandbox())
 	}
-	return &runnerpb.ClaimResponse{Wall: string(backendOf(r.Spec.Isolation))}, r.step(Claim, func() error {
+	res := &runnerpb.ClaimResponse{Wall: string(backendOf(r.Spec.Isolation)), RecordsSteps: req.GetRecordSteps()}
+	return res, r.step(Claim, func() error {
 		r.owner.CompareAndSwap(nil, req.GetOwner())
 		if err := r.checkOwner(ownerName(req.GetOwner())); err != nil {
 			return err
@@ -225,7 +226,7 @@ func (r runnerService) Capture(_ context.Context, req *runnerpb.CaptureRequest) 
 				return fmt.Errorf("branch a volume: %w", err)
 			}
 		}
-		if err := r.guest.capture(req.GetId(), req.GetMemory()); err != nil {
+		if err := r.guest.capture(req.GetId(), req.GetBase(), req.GetMemory()); err != nil {
 			return err
 		}
 		if req.GetMemory() {

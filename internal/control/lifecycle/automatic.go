@@ -51,6 +51,42 @@ func (a automatic) AutoSnapshot(
 	return outcome, err
 }
 
+// cutsPerLock is how many cuts the background collects before it lets other operations have the sandbox's lock.
+const cutsPerLock = 16
+
+func (a automatic) CollectSteps(ctx context.Context, box *sandbox.Sandbox) error {
+	ctx = diskspace.Automatic(ctx)
+	for more := true; more; {
+		more = false
+		a.awaitStoredHead(ctx, box)
+		err := a.ifStillRunning(ctx, box, func(ctx context.Context, op *operation) error {
+			before := op.box.Head
+			guest, err := op.collectSteps(ctx, collection{limit: cutsPerLock})
+			if err != nil {
+				return op.recordUnsaved(ctx, err)
+			}
+			more = guest.left > 0 && op.box.Head != before
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitStoredHead waits, without the sandbox's lock, until a pending head has been stored. Otherwise the next cut would
+// be pending too, and a busy sandbox's head would never be durable. A failure here only has that effect.
+func (a automatic) awaitStoredHead(ctx context.Context, box *sandbox.Sandbox) {
+	latest, err := a.Sandboxes.Load(ctx, box.Team, box.ID)
+	if err != nil || !latest.HeadPending {
+		return
+	}
+	if head, err := a.DB.Snapshot(ctx, box.Team, latest.Head); err == nil {
+		_, _ = a.Snapshots.Finalize(ctx, head)
+	}
+}
+
 func (a automatic) PauseIdle(ctx context.Context, box *sandbox.Sandbox, stillIdle func(*sandbox.Sandbox) bool) error {
 	return a.ifStillRunning(diskspace.Automatic(ctx), box, func(ctx context.Context, op *operation) error {
 		return op.recordUnsaved(ctx, op.pauseIdle(ctx, stillIdle))

@@ -73,6 +73,9 @@ func (op *operation) snapshot(ctx context.Context, options snapshotOptions) (*sa
 func (op *operation) draftSnapshot(
 	ctx context.Context, options snapshotOptions,
 ) (*sandbox.Snapshot, *snapshotpb.Manifest, error) {
+	if err := op.collectBeforeCapture(ctx); err != nil {
+		return nil, nil, err
+	}
 	if _, err := op.head(ctx); err != nil { // the parent snapshot must be durable first
 		return nil, nil, err
 	}
@@ -121,7 +124,7 @@ func (op *operation) stageSince(
 		snap.Runtime = response.GetRuntime()
 	}
 
-	upload, err := op.Snapshots.Upload(ctx, snap, manifest)
+	upload, err := op.uploadAfterParent(ctx, snap, manifest)
 	if err != nil {
 		capture.Close()
 		return nil, err
@@ -133,6 +136,20 @@ func (op *operation) stageSince(
 		capture:   capture,
 		upload:    upload,
 	}, nil
+}
+
+// uploadAfterParent uploads a capture. A step that ended just before the capture may have given it a pending parent.
+func (op *operation) uploadAfterParent(
+	ctx context.Context, snap *sandbox.Snapshot, manifest *snapshotpb.Manifest,
+) (*snapshots.Upload, error) {
+	if snap.Parent != op.box.Head {
+		op.box.Head = snap.Parent
+		if _, err := op.head(ctx); err != nil {
+			return nil, err
+		}
+		snap.Parent = op.box.Head
+	}
+	return op.Snapshots.Upload(ctx, snap, manifest)
 }
 
 // commitSnapshot makes a staged snapshot the sandbox's head, and applies a mutation in the same write.
@@ -204,6 +221,9 @@ func (op *operation) requestCapture(
 		return nil, fmt.Errorf("capture the guest: %w", err)
 	}
 	snap.CreatedAt = snap.CreatedAt.Add(response.GetRunning().AsDuration().Truncate(time.Millisecond))
+	if err := op.collectOvertaken(ctx, snap); err != nil {
+		return nil, err
+	}
 	return response, nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/ids"
@@ -200,6 +201,10 @@ func (op *operation) fork(ctx context.Context, req ForkRequest, spec childSpec, 
 		if err != nil {
 			return err
 		}
+		if snap.AtStep() && len(volumes.Writable(op.box)) > 0 {
+			return errdefs.New(errdefs.Conflict, "the snapshot %s is of a step, and so lacks the sandbox's volumes", snap.ID).
+				WithHint("fork from a snapshot of another kind; see `paddock snapshot ls %s`", op.box.ID)
+		}
 		return op.forkStored(ctx, spec, snap, false)
 	case op.box.State == sandbox.Paused:
 		snap, withMemory, err := op.pausedState(ctx)
@@ -224,6 +229,9 @@ func (op *operation) fork(ctx context.Context, req ForkRequest, spec childSpec, 
 // forkRunning starts children from the present state of a running parent.
 func (op *operation) forkRunning(ctx context.Context, spec childSpec, snapshotID string) error {
 	requestedAt := time.Now()
+	if err := op.collectBeforeCapture(ctx); err != nil {
+		return err
+	}
 	children, err := spec.records(op.box, snapshotID)
 	if err != nil {
 		return err

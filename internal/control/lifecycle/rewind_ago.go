@@ -23,7 +23,7 @@ const (
 
 // snapshotAt returns the snapshot for a rewind to a time, which req.Ago stands for.
 func (op *operation) snapshotAt(ctx context.Context, req RewindRequest, at time.Time) (*sandbox.Snapshot, error) {
-	exact, err := op.Snapshots.At(ctx, op.box, at)
+	exact, err := op.stateAt(ctx, at)
 	if err != nil || req.FilesOnly || exact.HasMemory() {
 		return exact, err
 	}

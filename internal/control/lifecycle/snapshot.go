@@ -9,6 +9,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/ids"
@@ -106,11 +107,8 @@ func (s *Service) CurrentFiles(
 	ctx context.Context, target sandboxes.Target, pin Pin,
 ) (box *sandbox.Sandbox, head *sandbox.Snapshot, err error) {
 	box, err = s.run(ctx, target, apikey.Read, func(ctx context.Context, op *operation) (err error) {
-		if op.box.State == sandbox.Running {
-			_, err := op.snapshot(ctx, snapshotOptions{reason: sandbox.Periodic})
-			if err != nil && !errors.Is(err, snapshots.ErrUnchanged) {
-				return err
-			}
+		if err := op.bringHeadUpToDate(ctx); err != nil {
+			return err
 		}
 		if head, err = op.head(ctx); err != nil {
 			return err
@@ -118,6 +116,24 @@ func (s *Service) CurrentFiles(
 		return s.pin(ctx, head, pin)
 	})
 	return box, head, err
+}
+
+// bringHeadUpToDate stores a running sandbox's present files. After a step, that step's snapshot usually has them.
+func (op *operation) bringHeadUpToDate(ctx context.Context) error {
+	if op.box.State != sandbox.Running {
+		return nil
+	}
+	if len(volumes.Writable(op.box)) == 0 {
+		guest, err := op.collectSteps(ctx, collection{findCurrent: true})
+		if err != nil || guest.current {
+			return err
+		}
+	}
+	_, err := op.snapshot(ctx, snapshotOptions{reason: sandbox.Periodic})
+	if errors.Is(err, snapshots.ErrUnchanged) {
+		return nil
+	}
+	return err
 }
 
 // JobSnapshot describes an automatic snapshot that a job needs.

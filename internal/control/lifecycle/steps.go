@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
@@ -23,7 +24,7 @@ func (s *Service) Steps(
 	ctx context.Context, target sandboxes.Target, olderThan string, limit int,
 ) (box *sandbox.Sandbox, steps []*sandbox.Step, err error) {
 	box, err = s.run(ctx, target, apikey.Read, func(ctx context.Context, op *operation) error {
-		if _, err := op.collectSteps(ctx, guestpb.Wanted_WANTED_UNSPECIFIED); err != nil {
+		if _, err := op.collectSteps(ctx, collection{}); err != nil {
 			return err
 		}
 		return s.Snapshots.WalkBack(ctx, op.box, func(snap *sandbox.Snapshot) bool {
@@ -93,7 +94,7 @@ func (op *operation) findStep(ctx context.Context, id string) (*sandbox.Step, er
 	} else if err != nil {
 		return nil, fmt.Errorf("read the command's record: %w", err)
 	}
-	running, err := op.collectSteps(ctx, guestpb.Wanted_WANTED_UNSPECIFIED)
+	guest, err := op.collectSteps(ctx, collection{})
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +112,7 @@ func (op *operation) findStep(ctx context.Context, id string) (*sandbox.Step, er
 			WithHint("name one of its steps")
 	case op.box.StepsSince.IsZero() || isOwn && command.StartedAt.Before(op.box.StepsSince):
 		return nil, NoStepsError(op.box)
-	case slices.Contains(running, id) || isOwn && command.EndedAt.IsZero():
+	case slices.Contains(guest.running, id) || isOwn && command.EndedAt.IsZero():
 		return nil, errdefs.New(errdefs.Conflict, "%s is still running", id).
 			WithHint("wait for it to finish, or stop it with `paddock kill`")
 	case !isOwn:
@@ -159,11 +160,7 @@ func (s *stepSearch) visit(snap *sandbox.Snapshot) bool {
 
 // unchangedStep describes a command or a cell that has changed no file.
 func (op *operation) unchangedStep(ctx context.Context, command *database.Command) (*sandbox.Step, error) {
-	// The state in which the command ran may still be in the guest, because nothing has needed it so far.
-	if _, err := op.collectSteps(ctx, guestpb.Wanted_WANTED_ALL); err != nil {
-		return nil, err
-	}
-	snap, err := op.Snapshots.At(ctx, op.box, command.EndedAt)
+	snap, err := op.stateAt(ctx, command.EndedAt)
 	if err != nil {
 		return nil, err
 	}
@@ -177,6 +174,14 @@ func (op *operation) unchangedStep(ctx context.Context, command *database.Comman
 		After:     snap.ID,
 		Sandbox:   op.box.ID,
 	}, nil
+}
+
+// stateAt returns the snapshot that comes closest to the sandbox's state at a time, which may still be in the guest.
+func (op *operation) stateAt(ctx context.Context, at time.Time) (*sandbox.Snapshot, error) {
+	if _, err := op.collectSteps(ctx, collection{wanted: guestpb.Wanted_WANTED_ALL}); err != nil {
+		return nil, err
+	}
+	return op.Snapshots.At(ctx, op.box, at)
 }
 
 // NoStepsError explains why a sandbox has not recorded its steps.

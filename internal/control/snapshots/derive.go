@@ -116,13 +116,15 @@ func (s *Service) committer(ctx context.Context, snap, replaced *sandbox.Snapsho
 }
 
 // Recording is the write that adds a snapshot, and removes the one that it replaces unless that is nil.
-// Its first event is the snapshot's creation.
+// Its first event is the snapshot's creation. A step's snapshot has no event, since the step itself is in the log.
 func Recording(ctx context.Context, snap, replaced *sandbox.Snapshot, usage *database.PackUsage) database.ChangeSet {
 	changes := database.ChangeSet{
 		Snapshot:         snap,
 		ReplacedSnapshot: replaced,
 		PackUsage:        usage,
-		Events:           []*audit.Event{creationEvent(ctx, snap)},
+	}
+	if !snap.AtStep() {
+		changes.Events = []*audit.Event{creationEvent(ctx, snap)}
 	}
 	if replaced != nil {
 		deletion := Event(ctx, replaced, audit.SnapshotDelete, audit.Details{"reason": "replaced"})

@@ -140,7 +140,8 @@ func (s *Service) prune(ctx context.Context, lineage []*sandbox.Snapshot) error 
 
 	var events []*audit.Event
 	for _, snap := range purged {
-		if !snap.Removed() { // the removal of the others, or of their sandboxes, is in the log already
+		// A removal, by a user or with a sandbox, is in the log already. A step's snapshot has no events at all.
+		if !snap.Removed() && !snap.AtStep() {
 			events = append(events, Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "expired"}))
 		}
 	}

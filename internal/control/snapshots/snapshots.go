@@ -68,6 +68,8 @@ type Host interface {
 // Settings are the operator's choices.
 type Settings struct {
 	Schedule snapshot.Schedule
+	// Steps gives each step that changes files a snapshot of its own, in the sandboxes that start from now on.
+	Steps bool
 	// CheckpointEvery is the shortest time between two periodic snapshots that include memory. Zero means never.
 	CheckpointEvery time.Duration
 	// CheckpointMax is the most memory and disk that a sandbox may use and still get such checkpoints, if each of its

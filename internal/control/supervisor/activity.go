@@ -31,6 +31,8 @@ type sandboxActivity struct {
 	references int
 	// edited tells the idle monitor that the sandbox's settings have changed.
 	edited chan struct{}
+	// called tells followSteps that a call has begun or ended.
+	called chan struct{}
 
 	mu    sync.Mutex
 	calls callCount
@@ -69,7 +71,7 @@ func (a *Activity) acquire(id string) (activity *sandboxActivity, release func()
 	defer a.mu.Unlock()
 	activity = a.sandboxes[id]
 	if activity == nil {
-		activity = &sandboxActivity{edited: make(chan struct{}, 1)}
+		activity = &sandboxActivity{edited: make(chan struct{}, 1), called: make(chan struct{}, 1)}
 		a.sandboxes[id] = activity
 	}
 	activity.references++
@@ -200,6 +202,7 @@ func (s *sandboxActivity) addOpenCalls(delta int) {
 	defer s.mu.Unlock()
 	s.calls.open += delta
 	s.calls.events++
+	notify(s.called)
 }
 
 func (s *sandboxActivity) callCount() callCount {

@@ -33,10 +33,11 @@ const cloneScript = `git clone --quiet -- "$1" "./$3" && cd "./$3" || exit
 func (s *supervisor) cloneRepository(ctx context.Context) error {
 	git := s.box.Git
 	command := &guestpb.StartRequest{
-		Id:      ids.New(ids.Command),
-		Argv:    []string{"sh", "-c", cloneScript, "clone", git.URL, git.Ref, git.Dir()},
-		Env:     map[string]string{"GIT_TERMINAL_PROMPT": "0"},
-		Timeout: durationpb.New(cloneTimeout),
+		Id:       ids.New(ids.Command),
+		Argv:     []string{"sh", "-c", cloneScript, "clone", git.URL, git.Ref, git.Dir()},
+		Env:      map[string]string{"GIT_TERMINAL_PROMPT": "0"},
+		Timeout:  durationpb.New(cloneTimeout),
+		Internal: true,
 	}
 	span := audit.NewID(8)
 	newEvent := func(kind audit.Type) *audit.Event {

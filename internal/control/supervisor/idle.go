@@ -141,7 +141,11 @@ func (m *idleMonitor) poll(ctx context.Context) error {
 	}
 	if interval := m.snapshotInterval(); interval > 0 && time.Since(m.lastSnapshotTry) >= interval {
 		m.lastSnapshotTry = time.Now()
-		return m.snapshot(ctx)
+		err := m.snapshot(ctx)
+		if m.lastFileChange.After(m.lastSnapshotTry) {
+			notify(m.activity.called) // so that the guest learns of its new head
+		}
+		return err
 	}
 	return nil
 }

@@ -36,6 +36,8 @@ type Database interface {
 type Lifecycle interface {
 	// AutoSnapshot takes an automatic snapshot of a running sandbox.
 	AutoSnapshot(ctx context.Context, box *sandbox.Sandbox, withMemory bool) (SnapshotOutcome, error)
+	// CollectSteps stores the snapshots that a running sandbox's guest has queued for its steps.
+	CollectSteps(ctx context.Context, box *sandbox.Sandbox) error
 	// PauseIdle pauses a sandbox, or deletes an ephemeral one, provided that stillIdle holds for its newest record.
 	PauseIdle(ctx context.Context, box *sandbox.Sandbox, stillIdle func(*sandbox.Sandbox) bool) error
 	// Move takes a running sandbox to another node.

@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
@@ -152,6 +153,7 @@ func (s *supervisor) claim(ctx context.Context) error {
 	go conn.guest().Preconnect(ctx) // connects while the record is being written
 	s.gateway.claimed = new(s.box)
 	s.backend = sandbox.Backend(response.GetWall())
+	s.recordsSteps = response.GetRecordsSteps()
 	return nil
 }
 
@@ -171,6 +173,7 @@ func (s *supervisor) claimRequest(ctx context.Context) (*runnerpb.ClaimRequest, 
 		MaxBackground: int32(box.MaxBackground),
 		Egress:        egress,
 		Env:           env,
+		RecordSteps:   s.Snapshots.Steps && !box.Ephemeral,
 	}
 	if box.Recovery != nil && box.Recovery.Epoch == box.Epoch {
 		request.Notice = box.Recovery.Describe()
@@ -206,6 +209,11 @@ func (s *supervisor) finishStart(ctx context.Context, requestedAt time.Time) san
 		}
 		box.Claimed = true
 		box.Backend = s.backend
+		if !s.recordsSteps {
+			box.StepsSince = time.Time{}
+		} else if box.StepsSince.IsZero() {
+			box.StepsSince = database.Now()
+		}
 		return []*audit.Event{sandboxes.Event(ctx, box, audit.SandboxStart, audit.Details{
 			"epoch":    box.Epoch,
 			"runner":   box.Runner,

@@ -45,6 +45,8 @@ type supervisor struct {
 	box     sandbox.Sandbox
 	conn    *connection
 	backend sandbox.Backend
+	// recordsSteps is what the runner answered to the claim.
+	recordsSteps bool
 }
 
 // connection has the clients of a runner and of its guest agent.
@@ -158,6 +160,12 @@ func (s *supervisor) watch(ctx context.Context, activity *sandboxActivity, prist
 	work.Go(func() { collectEvents(running) })
 	work.Go(func() { newIdleMonitor(s.manager, box, client, activity, pristine).run(running) })
 	work.Go(func() { s.refreshGateway(running) })
+	if !box.StepsSince.IsZero() {
+		if !pristine {
+			notify(activity.called) // steps may be running that an earlier call began
+		}
+		work.Go(func() { s.followSteps(running, box, guest, activity) })
+	}
 	if s.Fleet.OnOtherHosts() {
 		work.Go(func() { s.Fleet.KeepRenewing(running, box.Runner) })
 		work.Go(func() { s.Volumes.StoreWhileRunning(running, box) })

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
@@ -41,6 +42,9 @@ func (cc *codeContext) runCell(c *cell) *guestpb.CellError {
 
 	if !c.req.GetWarm() {
 		k.cellCount.Add(1)
+		label := &guestpb.Step{Id: c.req.GetId(), Kind: string(sandbox.CellStep), Text: c.req.GetCode()}
+		step := cc.service.steps.Begin(label)
+		defer step.End()
 	}
 	c.update(func(info *guestpb.Cell) {
 		info.Count = k.cellCount.Load()

@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-run/paddock/internal/guest/commands"
 	"github.com/paddock-run/paddock/internal/guest/outputlog"
 	"github.com/paddock-run/paddock/internal/guest/process"
+	"github.com/paddock-run/paddock/internal/guest/steps"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
@@ -33,6 +34,7 @@ type Spawner interface {
 type Service struct {
 	spawner  Spawner
 	spool    *outputlog.Spool
+	steps    *steps.Recorder
 	settings func() *guestpb.Settings
 
 	mu sync.Mutex
@@ -42,8 +44,10 @@ type Service struct {
 }
 
 // New returns a service with no contexts. settings returns the guest's current settings.
-func New(spawner Spawner, spool *outputlog.Spool, settings func() *guestpb.Settings) *Service {
-	return &Service{spawner: spawner, spool: spool, settings: settings}
+func New(
+	spawner Spawner, spool *outputlog.Spool, recorder *steps.Recorder, settings func() *guestpb.Settings,
+) *Service {
+	return &Service{spawner: spawner, spool: spool, steps: recorder, settings: settings}
 }
 
 // findCellLocked returns nil if there is no such cell.

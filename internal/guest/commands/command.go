@@ -38,6 +38,8 @@ type command struct {
 	input *input
 	// hostNotice is a message from the host, which goes into the exit's notice whatever the outcome.
 	hostNotice string
+	// endSteps ends the command's step, and any steps within the command.
+	endSteps func()
 
 	// outputWait is the longest that the command waits for the end of its output. stopAwaiting cuts that wait short.
 	outputWait   time.Duration
@@ -205,6 +207,7 @@ func (c *command) explainExit(status unix.WaitStatus, prog *program, timeout tim
 // finish records the exit, and wakes everyone who is waiting for the command.
 func (c *command) finish(exit *guestpb.Exit) {
 	exit.At = timestamppb.Now()
+	c.endSteps()
 	exit.Notice = rpc.Sanitize(strings.TrimSpace(c.hostNotice + "\n" + exit.GetNotice()))
 	c.exit = exit
 	_, c.outputEnd = c.log.Bounds()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/guest/outputlog"
 	"github.com/paddock-run/paddock/internal/guest/process"
+	"github.com/paddock-run/paddock/internal/guest/steps"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
@@ -23,6 +24,7 @@ import (
 type Service struct {
 	processes *process.Table
 	spool     *outputlog.Spool
+	steps     *steps.Recorder
 	settings  func() *guestpb.Settings
 
 	// startMu serializes starts, so that the limits hold and each ID runs only once. It is locked before mu.
@@ -36,8 +38,10 @@ type Service struct {
 }
 
 // New returns a service with no commands. settings returns the guest's current settings.
-func New(processes *process.Table, spool *outputlog.Spool, settings func() *guestpb.Settings) *Service {
-	return &Service{processes: processes, spool: spool, settings: settings}
+func New(
+	processes *process.Table, spool *outputlog.Spool, recorder *steps.Recorder, settings func() *guestpb.Settings,
+) *Service {
+	return &Service{processes: processes, spool: spool, steps: recorder, settings: settings}
 }
 
 func (s *Service) allCommands() []*command {
@@ -89,7 +93,9 @@ func (s *Service) findOrStart(req *guestpb.StartRequest) (*command, error) {
 	notice := s.pendingNotice
 	s.mu.Unlock()
 	c := newCommand(req, prog, s.spool.NewLog(), notice)
+	c.endSteps = s.beginSteps(req, prog)
 	if err := c.start(req, prog, s.processes); err != nil {
+		c.endSteps()
 		return nil, err
 	}
 

@@ -14,13 +14,17 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/paddock-run/paddock/internal/guest/steps"
 	"github.com/paddock-run/paddock/internal/guest/users"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 // Service implements guestpb.FileServiceHandler, and the HTTP routes for uploads and downloads.
 type Service struct {
+	steps    *steps.Recorder
 	settings func() *guestpb.Settings
 
 	mu      sync.Mutex
@@ -30,8 +34,14 @@ type Service struct {
 }
 
 // New returns a service with no watches. settings returns the guest's current settings.
-func New(settings func() *guestpb.Settings) *Service {
-	return &Service{settings: settings, watches: map[string]*watch{}}
+func New(recorder *steps.Recorder, settings func() *guestpb.Settings) *Service {
+	return &Service{steps: recorder, settings: settings, watches: map[string]*watch{}}
+}
+
+// beginStep begins the step of a call that writes to a path, and returns the function that ends it.
+func (s *Service) beginStep(action string, target *guestpb.Target) (end func()) {
+	text := action + " " + string(target.GetPath())
+	return s.steps.Begin(&guestpb.Step{Id: ids.New(ids.Command), Kind: string(sandbox.FileStep), Text: text}).End
 }
 
 // applyAndDescribe runs an operation as the target's user, and then describes the path that the operation returns.
@@ -62,6 +72,8 @@ func (s *Service) Stat(_ context.Context, req *guestpb.Target) (*guestpb.Entry, 
 // Mkdir creates a directory and its parents, like mkdir -p. The mode applies only to the last directory, and a
 // directory that already exists is left as it is.
 func (s *Service) Mkdir(_ context.Context, req *guestpb.ModeRequest) (*guestpb.Entry, error) {
+	endStep := s.beginStep("mkdir", req.GetTarget())
+	defer endStep()
 	return s.applyAndDescribe(req.GetTarget(), func(t target) (string, error) {
 		return t.path, mkdir(t.path, req.Mode)
 	})
@@ -111,6 +123,8 @@ func isDirectory(name string) bool {
 
 // Chmod sets a path's permissions.
 func (s *Service) Chmod(_ context.Context, req *guestpb.ModeRequest) (*guestpb.Entry, error) {
+	endStep := s.beginStep("chmod", req.GetTarget())
+	defer endStep()
 	return s.applyAndDescribe(req.GetTarget(), func(t target) (string, error) {
 		return t.path, chmod(t.path, req.GetMode())
 	})
@@ -123,6 +137,8 @@ func chmod(name string, mode uint32) error {
 
 // Move renames a file or a directory, and creates the destination's parent directories if necessary.
 func (s *Service) Move(_ context.Context, req *guestpb.MoveRequest) (*guestpb.Entry, error) {
+	endStep := s.beginStep("move", req.GetTarget())
+	defer endStep()
 	return s.applyAndDescribe(req.GetTarget(), func(t target) (string, error) {
 		to := t.user.Resolve(s.settings().GetCwd(), string(req.GetTo()))
 		return to, move(t.path, to, req.GetOverwrite())
@@ -154,6 +170,8 @@ func move(from, to string, overwrite bool) error {
 
 // Remove deletes a file or a directory. Unlike rm -rf, it fails if the path does not exist.
 func (s *Service) Remove(_ context.Context, req *guestpb.RemoveRequest) (*emptypb.Empty, error) {
+	endStep := s.beginStep("remove", req.GetTarget())
+	defer endStep()
 	t, err := s.resolve(req.GetTarget())
 	if err != nil {
 		return nil, err

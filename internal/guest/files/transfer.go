@@ -46,6 +46,10 @@ func (s *Service) serveTransfer(w http.ResponseWriter, r *http.Request, transfer
 	if err != nil {
 		return err
 	}
+	if r.Method == http.MethodPut && !req.GetInternal() {
+		endStep := s.beginStep("write", req.GetTarget())
+		defer endStep() // The reply is short, and so is not sent before the handler has returned.
+	}
 	return transfer(w, r, t, req)
 }
 

@@ -61,7 +61,3 @@ func isHardLinked(stat *unix.Stat_t) bool { return stat.Nlink > 1 && !isDir(stat
 func isWhiteout(stat *unix.Stat_t) bool {
 	return stat.Mode&unix.S_IFMT == unix.S_IFCHR && stat.Rdev == 0
 }
-
-// unixNanos is like Timespec.Nano, but allows for gVisor, which gives the fraction of a time before 1970 as a negative
-// 32-bit number.
-func unixNanos(t unix.Timespec) int64 { return t.Sec*1e9 + int64(int32(t.Nsec)) }

@@ -8,7 +8,7 @@ import (
 )
 
 // LastWrite walks the layer, and returns the latest ctime of any file in it.
-func (l *Layer) LastWrite(ctx context.Context) (time.Time, error) {
+func (l *scanReader) LastWrite(ctx context.Context) (time.Time, error) {
 	w := &lastWriteWalker{buffer: make([]byte, 32<<10)}
 	err := w.visit(ctx, l.rootFD, ".")
 	return time.Unix(0, w.latest), err

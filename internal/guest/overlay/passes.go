@@ -23,8 +23,6 @@ type passRecord struct {
 	entries map[uint64]sentEntry
 	// blocks has the content of the files that are larger than one block.
 	blocks map[blockKey]sentBlock
-	// subtrees has the directories, by inode.
-	subtrees map[uint64]sentSubtree
 }
 
 type sentEntry struct {
@@ -44,11 +42,10 @@ type sentBlock struct {
 
 func newPassRecord(id string, number uint32) *passRecord {
 	return &passRecord{
-		id:       id,
-		number:   number,
-		entries:  map[uint64]sentEntry{},
-		blocks:   map[blockKey]sentBlock{},
-		subtrees: map[uint64]sentSubtree{},
+		id:      id,
+		number:  number,
+		entries: map[uint64]sentEntry{},
+		blocks:  map[blockKey]sentBlock{},
 	}
 }
 

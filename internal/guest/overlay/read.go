@@ -35,8 +35,8 @@ func (s *scanner) readMetadata(at location, stat *unix.Stat_t) (*snapshotpb.Entr
 		Mode:     stat.Mode,
 		Uid:      stat.Uid,
 		Gid:      stat.Gid,
-		Modified: unixNanos(stat.Mtim),
-		Accessed: unixNanos(stat.Atim),
+		Modified: stat.Mtim.Nano(),
+		Accessed: stat.Atim.Nano(),
 		Device:   stat.Rdev,
 		Inode:    stat.Ino,
 		Linked:   isHardLinked(stat),
@@ -116,14 +116,9 @@ func (s *scanner) writeContent(ctx context.Context, at location, stat *unix.Stat
 
 // copyContent writes up to stat.Size bytes of an open file as data and holes, and returns how far it got.
 func (s *scanner) copyContent(ctx context.Context, fd int, stat *unix.Stat_t) (offset int64, err error) {
-	// dataEnd is how far the file is known to have no holes. A file whose blocks cover its size needs no search for holes,
-	// except on Linux. There the ctime is set before a write, so a write may still be in progress, and the search has the
-	// useful effect of waiting for it.
-	dataEnd := stat.Size
-	if stat.Blocks*512 < stat.Size || s.history.inVM {
-		dataEnd = 0
-	}
-
+	// dataEnd is how far the file is known to have no holes. Even a file whose blocks cover its size is searched for
+	// holes: Linux sets the ctime before a write, and the search waits for a write that is still in progress.
+	var dataEnd int64
 	for offset < stat.Size {
 		if offset >= dataEnd {
 			var dataStart int64

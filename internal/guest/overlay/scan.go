@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"context"
+	"errors"
 	"hash/maphash"
 	"io/fs"
 	"strings"
@@ -29,7 +30,9 @@ const (
 type scanner struct {
 	out     *layerstream.Writer
 	history *history
-	base    completedScan
+	base    Version
+	// stopAtChange makes the scan fail with errChanged at the first file that differs from the base.
+	stopAtChange bool
 	// recording is set if this scan is a first pass.
 	recording *passRecord
 	// firstPass is set if this scan is a last pass, and the record of its first pass is available.
@@ -37,80 +40,83 @@ type scanner struct {
 	// sentHardLinks has the hard-linked inodes whose content is already in this stream.
 	sentHardLinks map[uint64]bool
 	buffer        []byte
-	totals        scanTotals
+	// namesHash is the sum of a hash of each path so far with its inode.
+	namesHash uint64
 	// foundChange is set once a file has differed from the base.
 	foundChange bool
 }
 
-// scan writes every name in the layer, with the metadata and the content of each file that has changed since the scan
-// baseID.
-//
-// It reports whether the layer is exactly as the base found it. In that case the stream is consistent even if the guest
-// is running: each file was unchanged when it was visited, so all of them were unchanged when the scan began.
-func (l *Layer) scan(
-	ctx context.Context, out *layerstream.Writer, id, baseID string, pass guestapi.Pass,
-) (unchanged bool, err error) {
-	s := &scanner{out: out, history: &l.history, sentHardLinks: map[uint64]bool{}, buffer: make([]byte, blockSize)}
+var errChanged = errors.New("a file has changed")
+
+func (l *scanReader) newScanner(out *layerstream.Writer, base Version) *scanner {
+	return &scanner{
+		out:           out,
+		history:       &l.history,
+		base:          base,
+		sentHardLinks: map[uint64]bool{},
+		buffer:        make([]byte, blockSize),
+	}
+}
+
+// scanPass is walk for one pass of the capture id.
+func (l *scanReader) scanPass(
+	ctx context.Context, out *layerstream.Writer, id string, base Version, pass guestapi.Pass,
+) (version Version, unchanged bool, err error) {
+	s := l.newScanner(out, base)
 	if pass == guestapi.LastPass && l.firstPass != nil && l.firstPass.id == id {
 		s.firstPass = l.firstPass
 	}
 	l.firstPass = nil
-
-	s.base, err = l.history.beginScan(l.rootFD, baseID)
-	if err != nil {
-		return false, err
-	}
 	if pass == guestapi.FirstPass {
-		s.recording = newPassRecord(id, l.history.current)
-	}
-	if s.firstPass != nil {
-		s.firstPass.invalidateSubtrees(&l.history, l.rootFD)
+		s.recording = newPassRecord(id, l.history.current+1)
 	}
 
+	version, unchanged, err = l.walk(ctx, s)
+	if err == nil {
+		l.firstPass = s.recording
+	}
+	return version, unchanged, err
+}
+
+// walk writes every name in the layer, with the metadata and the content of each file that has changed since the
+// scanner's base.
+//
+// It reports whether the layer is exactly as the base found it. In that case the stream is consistent even if the guest
+// is running: each file was unchanged when it was visited, so all of them were unchanged when the scan began.
+func (l *scanReader) walk(ctx context.Context, s *scanner) (version Version, unchanged bool, err error) {
+	l.history.beginScan(l.rootFD)
 	if err := s.visit(ctx, location{dirFD: l.rootFD, name: "."}); err != nil {
-		return false, err
+		return Version{}, false, err
 	}
-
-	l.history.completeScan(id, s.totals.namesHash)
-	if s.firstPass == nil { // A last pass may have skipped whole subtrees.
-		l.history.forgetUnseen()
-	}
-	l.firstPass = s.recording
-	return !s.foundChange && s.totals.namesHash == s.base.namesHash, nil
+	l.history.forgetUnseen()
+	version = Version{Number: l.history.current, Hash: s.namesHash}
+	return version, !s.foundChange && s.namesHash == s.base.Hash, nil
 }
 
 // location is a name in an open directory of the layer.
 type location struct {
-	dirFD    int
-	dirInode uint64
-	name     string
+	dirFD int
+	name  string
 	// path is relative to the layer's root, whose own path is empty.
 	path string
 }
 
 // visit writes an entry and, if it is a directory, everything below it.
 func (s *scanner) visit(ctx context.Context, at location) error {
-	start := s.out.Offset()
-	totalsBefore := s.totals
-	dirInode, err := s.writeEntry(ctx, at)
+	hasChildren, err := s.writeEntry(ctx, at)
 	if isGone(err) {
 		return nil
 	}
 	if err != nil {
 		return &fs.PathError{Op: "read", Path: "/" + at.path, Err: err}
 	}
-	if dirInode == 0 {
+	if !hasChildren {
 		return nil
 	}
-
-	if err := s.visitChildren(ctx, at, dirInode); err != nil {
-		return err
-	}
-	s.recordSubtree(dirInode, at.path, start, totalsBefore)
-	return nil
+	return s.visitChildren(ctx, at)
 }
 
-func (s *scanner) visitChildren(ctx context.Context, at location, inode uint64) error {
+func (s *scanner) visitChildren(ctx context.Context, at location) error {
 	fd, err := openDirAt(at.dirFD, at.name)
 	if isGone(err) {
 		return ctx.Err()
@@ -128,7 +134,7 @@ func (s *scanner) visitChildren(ctx context.Context, at location, inode uint64) 
 		if strings.HasPrefix(name, archive.TempPrefix) && !isDirAt(fd, name) {
 			continue // Nothing would finish or remove an upload's temporary file after a restore.
 		}
-		child := location{dirFD: fd, dirInode: inode, name: name, path: strings.TrimPrefix(at.path+"/"+name, "/")}
+		child := location{dirFD: fd, name: name, path: strings.TrimPrefix(at.path+"/"+name, "/")}
 		if err := s.visit(ctx, child); err != nil {
 			return err
 		}
@@ -142,31 +148,26 @@ func isDirAt(dirFD int, name string) bool {
 }
 
 // writeEntry writes the frames for one name. It starts again if the file is replaced or changed while it is being read.
-// If the name is a directory whose children must follow, it returns the directory's inode, and otherwise 0.
-func (s *scanner) writeEntry(ctx context.Context, at location) (dirInode uint64, err error) {
+// It reports whether the name is a directory, whose children must follow.
+func (s *scanner) writeEntry(ctx context.Context, at location) (hasChildren bool, err error) {
 	for attempt := 1; attempt <= maxAttempts; attempt++ {
 		var stat unix.Stat_t
 		if err := lstatAt(at.dirFD, at.name, &stat); err != nil {
-			return 0, err
+			return false, err
 		}
-		if isDir(&stat) {
-			if repeated, err := s.repeatSubtree(stat.Ino, at.path); repeated {
-				return 0, err
-			}
-			dirInode = stat.Ino
-		}
-		s.totals.namesHash += hashPath(at.path) ^ maphash.Comparable(hashSeed, stat.Ino)
+		hasChildren = isDir(&stat)
+		s.namesHash += hashPath(at.path) ^ maphash.Comparable(hashSeed, stat.Ino)
 
 		if written, err := s.writeWithoutReading(at, &stat); written {
-			return dirInode, err
+			return hasChildren, err
 		}
 		// A first pass never retries a changing file, since the last pass will read it again anyway.
 		retryIfUnstable := s.recording == nil && attempt < maxUnstableAttempts && stat.Size <= maxRetrySize
 		if retracted, err := s.writeInFull(ctx, at, &stat, retryIfUnstable); !retracted || err != nil {
-			return dirInode, err
+			return hasChildren, err
 		}
 	}
-	return 0, nil
+	return false, nil
 }
 
 // writeWithoutReading writes the frame for a whiteout, or for a file that the host already has. For any other file it
@@ -176,19 +177,16 @@ func (s *scanner) writeWithoutReading(at location, stat *unix.Stat_t) (written b
 		return true, s.out.Entry(layerstream.Entry, &snapshotpb.Entry{Path: []byte(at.path), Removed: true})
 	}
 
-	changedIn := s.history.observe(stat, at.dirInode)
-	changedSinceBase := changedIn > s.base.number
-	// A file whose content came with an earlier name counts even if that name has gone since.
-	if isHardLinked(stat) || s.sentHardLinks[stat.Ino] {
-		s.totals.hardLinks++
-		if changedSinceBase {
-			s.totals.changedHardLinks++
-		}
-	}
+	changedIn := s.history.observe(stat)
+	changedSinceBase := changedIn > s.base.Number
+	// A file whose content came with an earlier name is not sent again, even if that name has gone since.
 	if !changedSinceBase || s.sentHardLinks[stat.Ino] {
 		return true, s.out.Entry(layerstream.Same, &snapshotpb.Entry{Path: []byte(at.path), Inode: stat.Ino})
 	}
 
+	if s.stopAtChange {
+		return true, errChanged
+	}
 	s.foundChange = true
 	frames, found := s.findInFirstPass(stat.Ino, at.path, changedIn)
 	if !found {
@@ -205,7 +203,6 @@ func (s *scanner) writeWithoutReading(at location, stat *unix.Stat_t) (written b
 func (s *scanner) writeInFull(
 	ctx context.Context, at location, stat *unix.Stat_t, retryIfUnstable bool,
 ) (retracted bool, err error) {
-	s.history.watch(at.dirFD, at.name, stat)
 	entry, err := s.readMetadata(at, stat)
 	if err != nil {
 		s.history.markDirty(stat.Ino)

@@ -5,8 +5,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 )
 
 // TCPListeners returns the set of listening TCP sockets. Each is named as in /proc/PID/fd, such as "socket:[42]".
@@ -72,23 +70,4 @@ func (t *Tree) HasOpen(files map[string]bool) bool {
 		}
 	}
 	return false
-}
-
-// OpenFiles yields the path and the inode of each regular file that any of the user's processes has open. A file may be
-// yielded more than once.
-func OpenFiles() iter.Seq2[string, uint64] {
-	return func(yield func(string, uint64) bool) {
-		pids, _ := PIDs()
-		for _, pid := range pids {
-			for fd, path := range descriptors(pid) {
-				var stat unix.Stat_t
-				if !strings.HasPrefix(path, "/") || unix.Stat(descriptorPath(pid, fd), &stat) != nil {
-					continue
-				}
-				if stat.Mode&unix.S_IFMT == unix.S_IFREG && !yield(path, stat.Ino) {
-					return
-				}
-			}
-		}
-	}
 }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ func (r *Runner) Capture(ctx context.Context, req *runnerpb.CaptureRequest) (*ru
 	err = c.run(ctx)
 	froze := !c.frozenAt.IsZero()
 	stayFrozen := err == nil && req.GetHold()
-	if froze && !stayFrozen {
+	if froze && !stayFrozen && c.thawedAt.IsZero() {
 		go r.thawAndUnlock(m) //nolint:gosec // The thaw must outlive the call.
 	} else {
 		r.unlockCapture()
@@ -69,7 +70,7 @@ func (r *Runner) Capture(ctx context.Context, req *runnerpb.CaptureRequest) (*ru
 	c.res.Frozen = durationpb.New(0)
 	if froze {
 		c.res.Running = durationpb.New(c.frozenAt.Sub(startedAt))
-		c.res.Frozen = durationpb.New(time.Since(c.frozenAt))
+		c.res.Frozen = durationpb.New(cmp.Or(c.thawedAt, time.Now()).Sub(c.frozenAt))
 	}
 	return c.res, nil
 }
@@ -97,6 +98,8 @@ type capture struct {
 	dir     string
 	// frozenAt is when the guest was told to freeze, or zero if it has not been.
 	frozenAt time.Time
+	// thawedAt is zero unless the guest has thawed before the end of the capture.
+	thawedAt time.Time
 }
 
 func (c *capture) run(ctx context.Context) error {
@@ -109,6 +112,9 @@ func (c *capture) run(ctx context.Context) error {
 
 	frozenPass := guestapi.OnlyPass
 	if c.req.GetBrief() && c.machine.agent.Capability() >= guestapi.TwoPassCapability {
+		if !c.machine.hasOwnKernel {
+			return c.runInstant(ctx)
+		}
 		complete, err := c.runFirstPass(ctx)
 		if err != nil || complete {
 			return err
@@ -131,6 +137,38 @@ func (c *capture) run(ctx context.Context) error {
 		}
 	}
 	return c.pinVolumes()
+}
+
+// runInstant saves the files under gVisor, where the guest agent cuts them at one instant before it sends any. So the
+// guest is frozen only if its volumes must be pinned at the same instant, and never while the files are copied.
+func (c *capture) runInstant(ctx context.Context) error {
+	if !c.req.GetPinVolumes() {
+		_, err := c.saveLayer(ctx, guestapi.OnlyPass)
+		return err
+	}
+
+	if err := c.freeze(ctx); err != nil {
+		return err
+	}
+	stream, err := c.requestLayer(ctx, guestapi.OnlyPass)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	if err := c.pinVolumes(); err != nil {
+		return err
+	}
+	c.tryToThaw(ctx)
+	return c.copyLayer(ctx, stream, LayerFile)
+}
+
+// tryToThaw thaws the guest early. If that fails, the end of the capture keeps trying.
+func (c *capture) tryToThaw(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, freezeTimeout)
+	defer cancel()
+	if _, err := c.machine.agent.Agent.Thaw(ctx, &emptypb.Empty{}); err == nil {
+		c.thawedAt = time.Now()
+	}
 }
 
 // runFirstPass saves the files while the guest is running. If neither the files nor the volumes have changed, the

@@ -60,23 +60,26 @@ func TestCheckpointIsTakenWhileTheGuestIsFrozen(t *testing.T) {
 
 func TestBriefCaptureFreezesAsLittleAsItCan(t *testing.T) {
 	for _, c := range []struct {
-		capability uint32
-		unchanged  bool
-		want       []string
+		capability                  uint32
+		inVM, unchanged, pinVolumes bool
+		want                        []string
 	}{
-		{guestapi.TwoPassCapability, false, []string{"layer first", "freeze", "layer last", "thaw"}},
-		{guestapi.TwoPassCapability, true, []string{"layer first"}},
-		{guestapi.TwoPassCapability - 1, true, []string{"freeze", "layer", "thaw"}},
+		{guestapi.TwoPassCapability, true, false, false, []string{"layer first", "freeze", "layer last", "thaw"}},
+		{guestapi.TwoPassCapability, true, true, false, []string{"layer first"}},
+		{guestapi.TwoPassCapability, false, false, false, []string{"layer"}},
+		{guestapi.TwoPassCapability, false, false, true, []string{"freeze", "layer", "thaw"}},
+		{guestapi.TwoPassCapability - 1, false, true, false, []string{"freeze", "layer", "thaw"}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFixture(t)
 			f.fake.update(func(state *guestState) {
 				state.capability = c.capability
+				state.ownKernel = c.inVM
 				state.filesUnchanged = c.unchanged
 			})
 			f.startAndClaim()
 
-			_, err := f.capture(t.Context(), &runnerpb.CaptureRequest{Brief: true})
+			_, err := f.capture(t.Context(), &runnerpb.CaptureRequest{Brief: true, PinVolumes: c.pinVolumes})
 			require.NoError(t, err)
 			require.Equal(t, c.want, f.takeCalls())
 		})
@@ -153,7 +156,9 @@ func TestNextCaptureWaitsUntilTheGuestHasThawed(t *testing.T) {
 
 func TestThawDoesNotUndoALaterFreeze(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := newClaimedFixture(t)
+		f := newFixture(t)
+		f.fake.update(func(state *guestState) { state.ownKernel = true })
+		f.startAndClaim()
 		// The request to thaw arrives during the first pass, when the capture has the lock but has not frozen the guest.
 		f.fake.on("layer first", func(ctx context.Context) error {
 			_, err := f.Thaw(ctx, &runnerpb.ThawRequest{Owner: owner})

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
@@ -38,6 +39,7 @@ func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*runner
 	settings.MaxBackground = req.GetMaxBackground()
 	settings.Env = m.mergeEnv(req.GetEnv())
 	settings.Mounts = r.mounts
+	settings.RecordSteps = req.GetRecordSteps() && m.agent.Capability() >= guestapi.StepsCapability
 	r.serveVolumesOnce.Do(func() { r.serveVolumesToGuest(m) })
 	r.sentSettings = proto.CloneOf(settings)
 
@@ -47,7 +49,7 @@ func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*runner
 	if _, err := m.agent.Agent.Configure(ctx, settings); err != nil {
 		return nil, err
 	}
-	return &runnerpb.ClaimResponse{Wall: string(r.config.Backend)}, nil
+	return &runnerpb.ClaimResponse{Wall: string(r.config.Backend), RecordsSteps: settings.GetRecordSteps()}, nil
 }
 
 func (r *Runner) setOwnerIfUnclaimed(owner *runnerpb.Owner) {

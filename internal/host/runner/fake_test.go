@@ -126,6 +126,7 @@ type fakeDriver struct {
 // guestState is what the fake guests report, and what they have been told.
 type guestState struct {
 	capability     uint32
+	ownKernel      bool
 	filesUnchanged bool
 	memory         driver.Memory
 	memoryErr      error
@@ -306,7 +307,8 @@ type fakeAgent struct {
 }
 
 func (a fakeAgent) Hello(context.Context, *guestpb.HelloRequest) (*guestpb.HelloResponse, error) {
-	return &guestpb.HelloResponse{Capability: a.driver.current().capability}, nil
+	state := a.driver.current()
+	return &guestpb.HelloResponse{Capability: state.capability, OwnKernel: state.ownKernel}, nil
 }
 
 func (a fakeAgent) Configure(ctx context.Context, settings *guestpb.Settings) (*emptypb.Empty, error) {

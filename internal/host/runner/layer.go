@@ -13,18 +13,10 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
-// maxLayerSize limits the stream that a guest may send. Besides the contents of a full disk, it allows for the
-// stream's framing and for the names of the files.
-func maxLayerSize(disk int64) int64 {
-	const roomForNames = 512 << 20
-	return disk + disk/64 + roomForNames
-}
-
 // saveLayer writes one pass over the guest's files into the capture's directory. unchanged is set if the guest
 // reports that a first pass found every file to be the same as in the base.
 func (c *capture) saveLayer(ctx context.Context, pass guestapi.Pass) (unchanged bool, err error) {
-	limit := maxLayerSize(c.machine.resources.Disk)
-	stream, err := c.machine.agent.ReadLayer(ctx, c.req.GetId(), c.req.GetBase(), pass, limit)
+	stream, err := c.requestLayer(ctx, pass)
 	if err != nil {
 		return false, err
 	}
@@ -34,16 +26,28 @@ func (c *capture) saveLayer(ctx context.Context, pass guestapi.Pass) (unchanged 
 	if pass == guestapi.LastPass {
 		name = lastPassFile
 	}
-	file, err := os.OpenFile(filepath.Join(c.dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
+	if err := c.copyLayer(ctx, stream, name); err != nil {
 		return false, err
 	}
+	return stream.Unchanged(), nil
+}
 
+func (c *capture) requestLayer(ctx context.Context, pass guestapi.Pass) (*guestapi.LayerReader, error) {
+	limit := guestapi.MaxLayerSize(c.machine.resources.Disk)
+	return c.machine.agent.ReadLayer(ctx, c.req.GetId(), c.req.GetBase(), pass, limit)
+}
+
+// copyLayer writes a stream of the guest's files to a new file in the capture's directory.
+func (c *capture) copyLayer(ctx context.Context, stream io.Reader, name string) error {
+	file, err := os.OpenFile(filepath.Join(c.dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
 	_, copyErr := io.CopyBuffer(c.runner.config.Reserve.Writer(ctx, file), stream, make([]byte, 256<<10))
 	if err := errors.Join(copyErr, file.Close()); err != nil {
-		return false, fmt.Errorf("save the guest's files: %w", err)
+		return fmt.Errorf("save the guest's files: %w", err)
 	}
-	return stream.Unchanged(), nil
+	return nil
 }
 
 // OpenLayer opens the stream of the guest's files in a capture's directory, for the server to parse. The two passes

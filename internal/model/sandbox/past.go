@@ -24,6 +24,8 @@ type Past struct {
 	CreatedAt time.Time
 	// Origin is the snapshot that the sandbox began with, or empty for its template.
 	Origin string
+	// Head is the snapshot of its newest state.
+	Head string
 	// Rewinds has the oldest first.
 	Rewinds []*RewindRecord
 }

@@ -95,6 +95,9 @@ func (s *Snapshot) AtStep() bool { return s.Reason == BeforeStep || s.Reason == 
 
 // NeedlessIfUnchanged reports whether the snapshot is not worth storing if it has the same files as its parent.
 func (s *Snapshot) NeedlessIfUnchanged() bool {
+	if s.CapturedBy != "" {
+		return false // it has been recorded as pending, so others may depend on it already
+	}
 	if !s.AtStep() {
 		return s.Reason == Periodic
 	}

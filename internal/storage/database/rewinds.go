@@ -44,10 +44,10 @@ func (db *DB) RewindAt(ctx context.Context, sandboxID string, at time.Time) (*sa
 func (db *DB) Pasts(ctx context.Context, lineage string) ([]*sandbox.Past, error) {
 	scanPast := func(scan row) (*sandbox.Past, error) {
 		var p sandbox.Past
-		err := scan(&p.Sandbox, timeColumn{&p.CreatedAt}, &p.Origin)
+		err := scan(&p.Sandbox, timeColumn{&p.CreatedAt}, &p.Origin, &p.Head)
 		return &p, err
 	}
-	const selectPasts = `SELECT id, created_at, origin FROM sandboxes WHERE lineage = $1 AND deleted_at = 0`
+	const selectPasts = `SELECT id, created_at, origin, head FROM sandboxes WHERE lineage = $1 AND deleted_at = 0`
 	pasts, err := readAll(ctx, db, scanPast, selectPasts, lineage)
 	if err != nil || len(pasts) == 0 {
 		return nil, err

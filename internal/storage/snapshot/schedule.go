@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -99,12 +100,10 @@ func (s Schedule) RetentionFor(teamRetention time.Duration) time.Duration {
 func (s Schedule) Expired(
 	lineage []*sandbox.Snapshot, pasts []*sandbox.Past, now time.Time, retention time.Duration,
 ) []*sandbox.Snapshot {
-	byID := make(map[string]*sandbox.Snapshot, len(lineage))
-	for _, snap := range lineage {
-		byID[snap.ID] = snap
-	}
+	byID := sandbox.IndexSnapshots(lineage)
 
 	kept := map[string]bool{}
+	beforeStep := map[string]bool{}
 	for _, past := range pasts {
 		kept[past.Origin] = true
 		for _, rewind := range past.Rewinds {
@@ -116,16 +115,52 @@ func (s Schedule) Expired(
 		for _, id := range s.orDefault().keptFor(past.Periods(lineage), byID, now, retention) {
 			kept[id] = true
 		}
+		for _, snap := range latestSteps(past, lineage, byID, now.Add(-retention)) {
+			kept[snap.ID] = true
+			for _, step := range snap.Steps {
+				beforeStep[step.Before] = true
+			}
+		}
 	}
 
 	var expired []*sandbox.Snapshot
 	for _, snap := range lineage {
 		prunable := snap.Reason != sandbox.Requested && !snap.Pending
-		if snap.Removed() || (prunable && !kept[snap.ID]) {
+		unwanted := snap.Removed() || (prunable && !kept[snap.ID])
+		if unwanted && !beforeStep[snap.ID] {
 			expired = append(expired, snap)
 		}
 	}
 	return expired
+}
+
+// latestSteps returns the snapshots of a sandbox's last sandbox.KeptSteps steps since a time. Those that led to its
+// present and those that it ran itself count separately, so that a rewind can be undone with all its steps.
+func latestSteps(
+	past *sandbox.Past, lineage []*sandbox.Snapshot, byID sandbox.SnapshotIndex, since time.Time,
+) []*sandbox.Snapshot {
+	own := func(yield func(*sandbox.Snapshot) bool) {
+		for _, snap := range slices.Backward(lineage) {
+			if snap.Sandbox == past.Sandbox && !yield(snap) {
+				return
+			}
+		}
+	}
+
+	var latest []*sandbox.Snapshot
+	for _, newestFirst := range []iter.Seq[*sandbox.Snapshot]{byID.Ancestry(past.Head), own} {
+		count := 0
+		for snap := range newestFirst {
+			if count >= sandbox.KeptSteps || snap.CreatedAt.Before(since) {
+				break
+			}
+			if len(snap.Steps) > 0 && !snap.Removed() {
+				latest = append(latest, snap)
+				count += len(snap.Steps)
+			}
+		}
+	}
+	return latest
 }
 
 // slot is one interval of a tier, in which one snapshot is kept.
@@ -140,7 +175,8 @@ type slot struct {
 // state. Each slot keeps the snapshot of the last period that began in it. A period that outlasts its slot is always
 // the last, so a state that the sandbox stayed in for long is never pruned early.
 //
-// Snapshots within the first tier, and those of agent turns, are all kept.
+// Snapshots within the first tier are all kept, except for those of steps, which may come by the thousand. So are the
+// snapshots of agent turns.
 func (s Schedule) keptFor(
 	periods []sandbox.Period, byID map[string]*sandbox.Snapshot, now time.Time, retention time.Duration,
 ) []string {
@@ -160,7 +196,7 @@ func (s Schedule) keptFor(
 
 		tier := s.tierFor(age)
 		current := slot{tier: tier, start: period.Since.Truncate(s[tier].Every).UnixNano(), hasMemory: snap.HasMemory()}
-		alwaysKept := age <= s[0].For || snap.Reason == sandbox.ForTurn
+		alwaysKept := (age <= s[0].For && !snap.AtStep()) || snap.Reason == sandbox.ForTurn
 		if filled[current] && !alwaysKept {
 			continue
 		}

@@ -17,6 +17,9 @@ const layerStallTimeout = 5 * time.Minute
 
 // Pass is the role that a scan of the writable layer has in a snapshot. A snapshot takes either one pass with the guest
 // frozen, or two passes, so that the guest is frozen only for the second and shorter of them.
+//
+// Under gVisor, a guest agent with TwoPassCapability needs neither. Its stream is always of one instant, which has
+// passed by the time that ReadLayer returns.
 type Pass string
 
 // The passes of a snapshot.
@@ -33,9 +36,20 @@ const (
 // the names of the files that are unchanged since the earlier scan whose ID is base. id identifies this scan, so that a
 // later scan can use it as a base. Reading more than limit bytes is an error.
 func (c *Client) ReadLayer(ctx context.Context, id, base string, pass Pass, limit int64) (*LayerReader, error) {
-	ctx, cancel := context.WithCancel(ctx)
 	query := url.Values{"id": {id}, "base": {base}, "pass": {string(pass)}}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, baseURL+LayerPath+"?"+query.Encode(), nil)
+	return c.readLayerStream(ctx, LayerPath+"?"+query.Encode(), limit)
+}
+
+// MaxLayerSize limits the stream that a guest may send. Besides the contents of a full disk, it allows for the
+// stream's framing and for the names of the files.
+func MaxLayerSize(disk int64) int64 {
+	const roomForNames = 512 << 20
+	return disk + disk/64 + roomForNames
+}
+
+func (c *Client) readLayerStream(ctx context.Context, route string, limit int64) (*LayerReader, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, baseURL+route, nil)
 	if err != nil {
 		cancel()
 		return nil, fmt.Errorf("build the request for the layer: %w", err)

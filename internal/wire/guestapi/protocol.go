@@ -9,11 +9,15 @@ package guestapi
 // A sandbox keeps its guest agent for as long as it keeps its memory, so the host must work with every number here:
 //
 //	6: the first release
-//	7: snapshots in two passes, freezing file calls, finding detached jobs, and mounts for a build's steps
+//	7: snapshots in two passes, freezing file calls, finding detached jobs, mounts for a build's steps, and a cut
+//	   of the files for each step
 const Capability = 7
 
 // TwoPassCapability is the lowest capability that supports FirstPass, LastPass and the SinceLastWrite call.
 const TwoPassCapability = 7
+
+// StepsCapability is the lowest capability that has guestpb.StepService.
+const StepsCapability = 7
 
 // The paths that every isolation backend provides to the guest agent at boot.
 const (

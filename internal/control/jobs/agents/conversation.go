@@ -48,6 +48,8 @@ type conversation struct {
 	savedSession string
 	// unread is the output after the turn's StdoutOffset: the start of a line that is not complete yet.
 	unread []byte
+	// openAtMark has, by the step of a tool call that is under way, the steps that have ended since it was reported.
+	openAtMark map[string][]string
 }
 
 // converse exchanges messages with the harness until the client is done, or the connection to the guest breaks.
@@ -61,6 +63,7 @@ func (wk *worker) converse(ctx context.Context, guest *guestconn.Conn) error {
 			return err
 		}
 	}
+	c.markToolCalls(ctx, guest, nil, c.turn.ID)
 	timeLeft, err := c.timeLeft(ctx)
 	if err != nil {
 		return err
@@ -242,15 +245,20 @@ func (c *conversation) handleOutput(ctx context.Context, event *guestpb.OutputEv
 	if exited != nil {
 		exitError = c.describeExit(ctx, exited)
 	}
+	var events []turnlog.Event
 	err := c.update(ctx, func(w *write) error {
-		c.receiveLines(w, lines)
+		events = c.receiveLines(w, lines)
 		if exited != nil {
 			w.Progress.Client.Fail("%s", exitError)
 		}
 		return nil
 	})
 	c.unread = bytes.Clone(c.unread[len(lines):])
-	return err
+	if err != nil {
+		return err
+	}
+	c.endToolSteps(ctx, events)
+	return nil
 }
 
 // gatherOutput appends an event's data to unread, with the data of the events that follow at once. If the harness has
@@ -272,8 +280,8 @@ func (c *conversation) gatherOutput(event *guestpb.OutputEvent, stdout *outputSt
 	return nil
 }
 
-// receiveLines passes complete lines to the client, and logs the events that they cause.
-func (c *conversation) receiveLines(w *write, lines []byte) {
+// receiveLines passes complete lines to the client, and logs and returns the events that they cause.
+func (c *conversation) receiveLines(w *write, lines []byte) []turnlog.Event {
 	progress := &w.Progress
 	progress.Client.Acknowledge(c.delivered)
 	setup := c.acpSetup(c.guest.Sandbox, progress)
@@ -289,6 +297,7 @@ func (c *conversation) receiveLines(w *write, lines []byte) {
 	}
 	appendEvents(w, events...)
 	progress.StdoutOffset += int64(len(lines))
+	return events
 }
 
 // describeExit explains how a harness exited, with the end of its stderr if that can be read.

@@ -69,6 +69,7 @@ func (wk *worker) finish(ctx context.Context) error {
 // releaseHarness marks the harness as idle if it can take another turn, and otherwise kills it.
 func (wk *worker) releaseHarness(ctx context.Context, guest *guestconn.Conn) (*sandbox.Sandbox, error) {
 	progress := &wk.turn.Progress
+	wk.markToolCalls(ctx, guest, nil, "")
 	if !progress.Client.Reusable {
 		return guest.Sandbox, killHarness(ctx, guest, progress.Command, killWithChildren)
 	}
@@ -131,9 +132,9 @@ func (wk *worker) listChangedFiles(
 	return files, false, nil
 }
 
-// ignoreRule returns a test for the files whose changes are not the agent's work: caches, the harness's own state, and
-// Git's internals. A directory that contains the agent's working directory is never ignored.
-func (wk *worker) ignoreRule() func(name string) bool {
+// ignoredDirs returns the directories whose changes are not the agent's work: caches, and the harness's own state.
+// A directory that contains the agent's working directory is never ignored.
+func (wk *worker) ignoredDirs() []string {
 	progress := &wk.turn.Progress
 	var dirs []string
 	for _, dir := range slices.Concat(ignoredPaths, wk.harness.State) {
@@ -144,7 +145,12 @@ func (wk *worker) ignoreRule() func(name string) bool {
 			dirs = append(dirs, dir)
 		}
 	}
+	return dirs
+}
 
+// ignoreRule returns a test for the files that are in ignoredDirs, or are Git's internals.
+func (wk *worker) ignoreRule() func(name string) bool {
+	dirs := wk.ignoredDirs()
 	return func(name string) bool {
 		inIgnoredDir := slices.ContainsFunc(dirs, func(dir string) bool { return sandbox.IsWithin(name, dir) })
 		return inIgnoredDir || strings.Contains(name, "/.git/")

@@ -48,7 +48,7 @@ type sessionFile struct {
 
 func sessionFileTransfer(session string) *guestpb.Transfer {
 	path := "~/" + stateDir + "/sessions/" + session + ".json"
-	return &guestpb.Transfer{Target: &guestpb.Target{Path: []byte(path)}}
+	return &guestpb.Transfer{Target: &guestpb.Target{Path: []byte(path)}, Internal: true}
 }
 
 // readSessionFile returns the zero value if the file is missing, inaccessible or malformed.

@@ -141,7 +141,9 @@ type NextCutRequest struct {
 	SameAsHead string `protobuf:"bytes,2,opt,name=same_as_head,json=sameAsHead,proto3" json:"same_as_head,omitempty"`
 	Wanted     Wanted `protobuf:"varint,3,opt,name=wanted,proto3,enum=paddock.guest.v1.Wanted" json:"wanted,omitempty"`
 	// Also find `current`.
-	FindCurrent   bool `protobuf:"varint,4,opt,name=find_current,json=findCurrent,proto3" json:"find_current,omitempty"`
+	FindCurrent bool `protobuf:"varint,4,opt,name=find_current,json=findCurrent,proto3" json:"find_current,omitempty"`
+	// The last cut cannot be stored, so the guest must replace its queue by one cut that has all files.
+	Restart       bool `protobuf:"varint,5,opt,name=restart,proto3" json:"restart,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -200,6 +202,13 @@ func (x *NextCutRequest) GetWanted() Wanted {
 func (x *NextCutRequest) GetFindCurrent() bool {
 	if x != nil {
 		return x.FindCurrent
+	}
+	return false
+}
+
+func (x *NextCutRequest) GetRestart() bool {
+	if x != nil {
+		return x.Restart
 	}
 	return false
 }
@@ -538,13 +547,14 @@ const file_paddock_guest_v1_steps_proto_rawDesc = "" +
 	"\x1cpaddock/guest/v1/steps.proto\x12\x10paddock.guest.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\"=\n" +
 	"\rAwaitResponse\x12\x14\n" +
 	"\x05ready\x18\x01 \x01(\bR\x05ready\x12\x16\n" +
-	"\x06waited\x18\x02 \x01(\bR\x06waited\"\x9b\x01\n" +
+	"\x06waited\x18\x02 \x01(\bR\x06waited\"\xb5\x01\n" +
 	"\x0eNextCutRequest\x12\x12\n" +
 	"\x04head\x18\x01 \x01(\tR\x04head\x12 \n" +
 	"\fsame_as_head\x18\x02 \x01(\tR\n" +
 	"sameAsHead\x120\n" +
 	"\x06wanted\x18\x03 \x01(\x0e2\x18.paddock.guest.v1.WantedR\x06wanted\x12!\n" +
-	"\ffind_current\x18\x04 \x01(\bR\vfindCurrent\"\x86\x01\n" +
+	"\ffind_current\x18\x04 \x01(\bR\vfindCurrent\x12\x18\n" +
+	"\arestart\x18\x05 \x01(\bR\arestart\"\x86\x01\n" +
 	"\x0fNextCutResponse\x12'\n" +
 	"\x03cut\x18\x01 \x01(\v2\x15.paddock.guest.v1.CutR\x03cut\x12\x16\n" +
 	"\x06queued\x18\x02 \x01(\x05R\x06queued\x12\x18\n" +
