@@ -19,7 +19,8 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
-var resources = sandbox.Resources{CPUs: 1, Memory: 512 << 20, Disk: 64 << 20, Processes: 128}
+// Resources are those of every guest that the suite starts.
+var Resources = sandbox.Resources{CPUs: 1, Memory: 512 << 20, Disk: 64 << 20, Processes: 128}
 
 // Guest is a running guest with a gateway on its link and a guest agent that answers.
 type Guest struct {
@@ -33,7 +34,7 @@ type Guest struct {
 // Spec returns the spec of a small guest in a new temporary directory.
 func (s Suite) Spec(t *testing.T) driver.Spec {
 	t.Helper()
-	return driver.Spec{Dir: t.TempDir(), Image: s.Image, Resources: resources}
+	return driver.Spec{Dir: t.TempDir(), Image: s.Image, Resources: Resources}
 }
 
 // Start boots a guest, or restores a guest if checkpoint is not empty. The guest stops when the test ends.
@@ -61,7 +62,7 @@ func (s Suite) Start(t *testing.T, checkpoint string) *Guest {
 		return err == nil
 	}, waitTimeout, pollInterval)
 
-	settings := &guestpb.Settings{Hostname: "guest", User: "root", Memory: resources.Memory, MaxProcesses: 128}
+	settings := &guestpb.Settings{Hostname: "guest", User: "root", Memory: Resources.Memory, MaxProcesses: 128}
 	_, err = g.agent.Agent.Configure(t.Context(), settings)
 	require.NoError(t, err)
 	return g

@@ -22,6 +22,8 @@ const generationsDir = "generations"
 // nothing can write to it, and from then on sentries get only read-only descriptors.
 type generations struct {
 	dir string
+	// readOnly is the same directory on a read-only mount, through which files are opened for the sentry.
+	readOnly *os.Root
 
 	mu    sync.Mutex
 	files map[string]*generation
@@ -52,7 +54,7 @@ func (s *generations) create(name string) (writer, reader *os.File, err error) {
 		return nil, nil, err
 	}
 	s.add(name, &generation{})
-	reader, err = os.Open(s.path(name))
+	reader, err = s.readOnly.Open(name)
 	if err != nil {
 		return nil, nil, errors.Join(err, writer.Close())
 	}
@@ -62,16 +64,18 @@ func (s *generations) create(name string) (writer, reader *os.File, err error) {
 // adopt takes over a generation from a checkpoint, and opens it for the sentry.
 func (s *generations) adopt(checkpoint, name string) (*os.File, error) {
 	source := filepath.Join(checkpoint, name)
-	g := &generation{immutable: true}
-	if os.Link(source, s.path(name)) != nil {
-		// A warm checkpoint can be on another file system. The guest still shares its pages.
-		var err error
-		if g.elsewhere, err = os.Open(source); err != nil {
-			return nil, err
-		}
+	if os.Link(source, s.path(name)) == nil {
+		s.add(name, &generation{immutable: true})
+		return s.readOnly.Open(name)
 	}
-	s.add(name, g)
-	return os.Open(source)
+
+	// A warm checkpoint can be on another file system. The guest still shares its pages.
+	elsewhere, err := os.Open(source)
+	if err != nil {
+		return nil, err
+	}
+	s.add(name, &generation{immutable: true, elsewhere: elsewhere})
+	return openProtected(source)
 }
 
 // keepOnly removes the generations that the guest no longer uses.
@@ -157,5 +161,8 @@ func (s *generations) close() {
 	defer s.mu.Unlock()
 	for _, g := range s.files {
 		_ = g.elsewhere.Close()
+	}
+	if s.readOnly != nil {
+		_ = s.readOnly.Close()
 	}
 }

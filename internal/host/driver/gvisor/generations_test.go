@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -77,6 +78,30 @@ func TestACheckpointCostsWhatChanged(t *testing.T) {
 
 	require.Equal(t, "3 1more", suite.Start(t, second).Sh("cat /tree/3/sub/1"))
 	require.Equal(t, want, parent.Sh(describeTree))
+}
+
+func TestASentryCannotOpenASharedFileForWriting(t *testing.T) {
+	d, spec := setUp(t)
+	dir, _, generations := checkpoint(t, drivertest.Suite{Driver: d, Image: spec.Image}.Start(t, ""), "")
+	spec.Resources = drivertest.Resources
+	guest, err := d.Restore(t.Context(), spec, dir)
+	require.NoError(t, err)
+	defer guest.Stop()
+
+	descriptors, err := filepath.Glob(fmt.Sprint("/proc/", sentries(spec)[0], "/fd/*"))
+	require.NoError(t, err)
+	var shared []string
+	for _, descriptor := range descriptors {
+		target, _ := os.Readlink(descriptor)
+		file, _ := os.Stat(descriptor)
+		image, _ := os.Stat(spec.Image)
+		if driver.IsGeneration(filepath.Base(target)) || os.SameFile(file, image) {
+			shared = append(shared, descriptor)
+			_, err := os.OpenFile(descriptor, os.O_WRONLY, 0)
+			require.ErrorIs(t, err, syscall.EROFS)
+		}
+	}
+	require.Len(t, shared, generations+1)
 }
 
 func TestGenerationsAreMergedAndFreed(t *testing.T) {

@@ -13,7 +13,11 @@ import (
 func TestAGenerationIsSharedOnlyIfNothingCanWriteToIt(t *testing.T) {
 	for name, keepsWriter := range map[string]bool{"an honest sentry": false, "a sentry that keeps writing": true} {
 		t.Run(name, func(t *testing.T) {
-			set := &generations{dir: t.TempDir()}
+			dir := t.TempDir()
+			root, err := os.OpenRoot(dir)
+			require.NoError(t, err)
+			set := &generations{dir: dir, readOnly: root}
+			defer set.close()
 			name := driver.NewGenerationName()
 			writer, reader, err := set.create(name)
 			require.NoError(t, err)

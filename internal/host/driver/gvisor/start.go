@@ -83,7 +83,7 @@ func (p *preparedGuest) launchStarter() error {
 	cmd.Stderr = console
 	cmd.ExtraFiles = []*os.File{guestLink, starterControl}
 	err = thread.Disposable(func() error {
-		if err := prepareThread(p.spec); err != nil {
+		if err := p.prepareThread(); err != nil {
 			return err
 		}
 		return cmd.Start()

@@ -1,6 +1,7 @@
 package microvm
 
 import (
+	"github.com/paddock-run/paddock/internal/host/driver"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -130,22 +131,7 @@ func (j *jail) bindReadOnly(name, source string) error {
 	if err != nil {
 		return err
 	}
-	return remountReadOnly(target)
-}
-
-func remountReadOnly(mountPoint string) error {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(mountPoint, &stat); err != nil {
-		return fmt.Errorf("read the mount flags of %s: %w", mountPoint, err)
-	}
-
-	// A user namespace may not clear these flags. The ST_ constants have the same values as their MS_ counterparts.
-	locked := uintptr(stat.Flags) & (unix.ST_NODEV | unix.ST_NOEXEC)
-	flags := unix.MS_BIND | unix.MS_REMOUNT | unix.MS_RDONLY | unix.MS_NOSUID | locked
-	if err := unix.Mount("", mountPoint, "", flags, ""); err != nil {
-		return fmt.Errorf("remount %s read-only: %w", mountPoint, err)
-	}
-	return nil
+	return driver.RemountReadOnly(target)
 }
 
 // bindWritable lets the monitor write to a file of the guest's directory. Because the file is a mount point in the
@@ -242,7 +228,7 @@ func (j *jail) pivotRoot(mode rootMode) error {
 		return fmt.Errorf("set the modes of directories: %w", err)
 	}
 	if mode != writableRoot {
-		if err := remountReadOnly(j.root); err != nil {
+		if err := driver.RemountReadOnly(j.root); err != nil {
 			return err
 		}
 	}
