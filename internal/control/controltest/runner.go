@@ -285,6 +285,7 @@ func (runnerService) Usage(context.Context, *runnerpb.UsageRequest) (*runnerpb.U
 		CpuTime:   durationpb.New(time.Second),
 		Memory:    16 << 20,
 		Disk:      1 << 20,
+		Unsaved:   new(int64(1 << 20)),
 		Processes: 1,
 		At:        timestamppb.Now(),
 	}, nil

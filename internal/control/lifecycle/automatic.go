@@ -34,9 +34,15 @@ func (a automatic) ifStillRunning(ctx context.Context, box *sandbox.Sandbox, bod
 func (a automatic) AutoSnapshot(
 	ctx context.Context, box *sandbox.Sandbox, withMemory bool,
 ) (supervisor.SnapshotOutcome, error) {
+	// If the store is failing, a snapshot that is stored at once reports that, whereas pending ones would pile up.
+	storeWorks := a.awaitStoredHead(ctx, box)
 	outcome := supervisor.SnapshotSkipped
-	err := a.ifStillRunning(diskspace.Automatic(ctx), box, func(ctx context.Context, op *operation) error {
-		_, err := op.snapshot(ctx, snapshotOptions{reason: sandbox.Periodic, memory: withMemory})
+	err := a.ifStillRunning(diskspace.Automatic(ctx), box, func(ctx context.Context, op *operation) (err error) {
+		if withMemory && storeWorks && op.box.SnapshotError == "" {
+			err = op.checkpointPending(ctx)
+		} else {
+			_, err = op.snapshot(ctx, snapshotOptions{reason: sandbox.Periodic, memory: withMemory})
+		}
 		switch {
 		case err == nil:
 			outcome = supervisor.SnapshotStored
@@ -75,16 +81,18 @@ func (a automatic) CollectSteps(ctx context.Context, box *sandbox.Sandbox) error
 	return nil
 }
 
-// awaitStoredHead waits, without the sandbox's lock, until a pending head has been stored. Otherwise the next cut would
-// be pending too, and a busy sandbox's head would never be durable. A failure here only has that effect.
-func (a automatic) awaitStoredHead(ctx context.Context, box *sandbox.Sandbox) {
+// awaitStoredHead waits, without the sandbox's lock, until a pending head has been stored, and reports whether it has
+// been. Otherwise the next cut would be pending too, and a busy sandbox's head would never be durable.
+func (a automatic) awaitStoredHead(ctx context.Context, box *sandbox.Sandbox) (stored bool) {
 	latest, err := a.Sandboxes.Load(ctx, box.Team, box.ID)
 	if err != nil || !latest.HeadPending {
-		return
+		return err == nil
 	}
-	if head, err := a.DB.Snapshot(ctx, box.Team, latest.Head); err == nil {
-		_, _ = a.Snapshots.Finalize(ctx, head)
+	head, err := a.DB.Snapshot(ctx, box.Team, latest.Head)
+	if err == nil {
+		_, err = a.Snapshots.Finalize(ctx, head)
 	}
+	return err == nil
 }
 
 func (a automatic) PauseIdle(ctx context.Context, box *sandbox.Sandbox, stillIdle func(*sandbox.Sandbox) bool) error {

@@ -16,24 +16,24 @@ const countTimeout = time.Second
 func (op *operation) runCapture(
 	ctx context.Context, snap *sandbox.Snapshot, request *runnerpb.CaptureRequest,
 ) (*runnerpb.CaptureResponse, error) {
-	willBeStored := request.GetMemory() && snap.Reason != sandbox.ForFork
-	if willBeStored {
+	if request.GetMemory() && snap.Reason != sandbox.ForFork { // a fork's memory is not stored
 		snap.Processes = op.countProcesses(ctx)
 	}
+	storedAtOnce := request.GetMemory() && snap.Reason != sandbox.ForFork && !snap.Pending
 
 	response, err := op.Fleet.Capture(ctx, op.box.Runner, op.box.Resources, request,
 		func(generations []string) ([]string, error) {
 			// A capture without a base is also the retry after the store has turned out to lack something.
-			return op.Snapshots.KnownGenerations(ctx, snap, generations, willBeStored && request.GetBase() != "")
+			return op.Snapshots.KnownGenerations(ctx, snap, generations, storedAtOnce && request.GetBase() != "")
 		})
 	if err != nil {
 		return nil, err
 	}
-	if willBeStored {
+	if storedAtOnce {
 		return response, op.Snapshots.FindGenerations(ctx, snap, response.GetGenerations())
 	}
 	if op.Fleet.OnOtherHosts() {
-		op.Snapshots.CacheCaptured(snap) // so that the next fork does not fetch them again
+		op.Snapshots.CacheCaptured(snap) // so that the next capture does not fetch them again
 	}
 	return response, nil
 }

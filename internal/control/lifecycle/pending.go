@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
@@ -57,6 +58,31 @@ func (op *operation) commitPending(
 	service := op.Service
 	op.work.Go(func() { service.finalizeLater(snap) })
 	return nil
+}
+
+// checkpointPending takes an automatic checkpoint. Storing one can take seconds, for which no fork or step should wait.
+func (op *operation) checkpointPending(ctx context.Context) error {
+	if err := op.collectBeforeCapture(ctx); err != nil {
+		return err
+	}
+	snap, manifest, err := op.draftPending(snapshotOptions{reason: sandbox.Periodic})
+	if err != nil {
+		return err
+	}
+	snap.Pending = true
+	capture, err := op.Snapshots.NewCapture(ctx, snap.ID)
+	if err != nil {
+		return err
+	}
+	defer capture.Close()
+
+	response, err := op.captureWithVolumes(ctx, snap, &runnerpb.CaptureRequest{Base: snap.Parent, Memory: true})
+	if err != nil {
+		return op.blameDeath(ctx, err)
+	}
+	manifest.Checkpoint = checkpointOf(response)
+	snap.Runtime = response.GetRuntime()
+	return op.blameDeath(ctx, op.commitPending(ctx, capture, snap, manifest, database.ChangeSet{}))
 }
 
 // finalizeLater stores a pending snapshot. After a failure, the next collection tries again.

@@ -19,6 +19,8 @@ type Capture struct {
 
 	service   *Service
 	keepFiles bool
+	// pendingMemory says that the capture's pending snapshot includes its checkpoint.
+	pendingMemory bool
 }
 
 func (s *Service) capturePath(id string) string { return filepath.Join(s.Host.CaptureDir(), id) }
@@ -47,6 +49,9 @@ func (c *Capture) KeepFiles() { c.keepFiles = true }
 // Close removes the capture. A guest that is still loading from it keeps its files open, and is not disturbed.
 func (c *Capture) Close() {
 	defer c.service.openCaptures.Delete(c.ID)
+	if c.keepFiles && c.pendingMemory {
+		return
+	}
 	dir := c.service.capturePath(c.ID)
 	if c.keepFiles {
 		dir = filepath.Join(dir, runner.CheckpointDir)

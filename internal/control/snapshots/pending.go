@@ -12,12 +12,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/host/runner"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/chunk"
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/sys/diskspace"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
@@ -34,7 +36,8 @@ func bootID() string {
 	return "boot " + strings.TrimSpace(string(id))
 }
 
-// MarkPending makes snap a pending snapshot of the capture's files, which can be recorded now and stored later.
+// MarkPending makes snap a pending snapshot of the capture, which can be recorded now and stored later. It includes
+// the capture's checkpoint only if the manifest describes one.
 func (c *Capture) MarkPending(ctx context.Context, snap *sandbox.Snapshot, manifest *snapshotpb.Manifest) error {
 	content, err := proto.Marshal(manifest)
 	if err != nil {
@@ -43,6 +46,7 @@ func (c *Capture) MarkPending(ctx context.Context, snap *sandbox.Snapshot, manif
 	if err := os.WriteFile(filepath.Join(c.service.capturePath(c.ID), manifestFile), content, 0o600); err != nil {
 		return chunk.WrapStorageError(ctx, err)
 	}
+	c.pendingMemory = manifest.GetCheckpoint() != nil
 	snap.Pending = true
 	snap.CapturedBy = c.service.capturer
 	return nil
@@ -127,7 +131,42 @@ func (s *Service) storeCapture(ctx context.Context, snap *sandbox.Snapshot) erro
 		return fmt.Errorf("decode the pending snapshot's manifest: %w", err)
 	}
 	snap.Pending = false
+	if manifest.GetCheckpoint() != nil {
+		err := s.storeWithMemory(ctx, snap, manifest)
+		if !errdefs.Is(err, errdefs.StorageFull) && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		// The later snapshots need only the files of this one, so its memory must not keep them from being stored.
+		if err := s.dropCheckpoint(snap.ID); err != nil {
+			return err
+		}
+		manifest.Checkpoint = nil
+		snap.Runtime = ""
+		snap.Processes = 0
+		snap.Generations = nil
+	}
 	return s.save(ctx, snap, manifest, s.captureSource(snap), s.committer(ctx, snap, nil))
+}
+
+// dropCheckpoint removes a capture's checkpoint in such a way that a crash cannot leave a part of it in place.
+func (s *Service) dropCheckpoint(captureID string) error {
+	dropped := s.checkpointPath(captureID) + ".dropped"
+	if err := os.Rename(s.checkpointPath(captureID), dropped); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.RemoveAll(dropped)
+}
+
+// storeWithMemory stores a pending checkpoint. Only automatic checkpoints are ever pending.
+func (s *Service) storeWithMemory(ctx context.Context, snap *sandbox.Snapshot, manifest *snapshotpb.Manifest) error {
+	generations, err := runner.ListGenerations(s.checkpointPath(snap.ID))
+	if err != nil {
+		return err
+	}
+	if err := s.FindGenerations(ctx, snap, generations); err != nil {
+		return err
+	}
+	return s.save(diskspace.Automatic(ctx), snap, manifest, s.captureSource(snap), s.committer(ctx, snap, nil))
 }
 
 // abandon gives up a pending snapshot and its descendants. The sandboxes that depended on them fall back to its parent.

@@ -9,8 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/paddock-run/paddock/internal/control"
 	"github.com/paddock-run/paddock/internal/control/controltest"
 	"github.com/paddock-run/paddock/internal/control/lifecycle"
+	"github.com/paddock-run/paddock/internal/host/runner"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
@@ -84,5 +86,65 @@ func TestALostCaptureTakesTheLaterPendingSnapshotsWithIt(t *testing.T) {
 
 		saved := plane.Create(lifecycle.Request{From: takeSnapshot(t, plane, chain[2].ID, "").ID})
 		require.Equal(t, "third", plane.Run(saved.ID, "cat /tmp/file"), "the running sandbox has lost nothing")
+	})
+}
+
+// awaitPendingCheckpoint gives a sandbox a process, and returns once its automatic checkpoint waits for the store.
+func awaitPendingCheckpoint(t *testing.T) (plane *controltest.Plane, box *sandbox.Sandbox) {
+	t.Helper()
+	plane = controltest.New(t, controltest.WithConfig(func(config *control.Config) {
+		config.Snapshots.CheckpointEvery = time.Minute
+	}))
+	box = plane.Create(lifecycle.Request{})
+	plane.Guest(box.ID).SetMemory("remembered")
+	plane.Run(box.ID, "echo written > /tmp/file")
+	plane.Faults.FailAlways(controltest.PutPack)
+	time.Sleep(61 * time.Second)
+	box = reload(t, plane, box.ID)
+	require.True(t, box.HeadPending)
+	return plane, box
+}
+
+func TestNoForkWaitsForAnAutomaticCheckpoint(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		plane, box := awaitPendingCheckpoint(t)
+		fork(t, plane, box.ID)
+		plane.Guest(box.ID).SetMemory("later")
+		plane.Restart()
+
+		_, err := plane.Lifecycle.Rewind(t.Context(), plane.Target(box.ID), lifecycle.RewindRequest{Snapshot: box.Head})
+		require.NoError(t, err)
+		require.Equal(t, "remembered", plane.Guest(box.ID).Memory())
+	})
+}
+
+func TestAPendingCheckpointThatLosesItsMemoryKeepsItsFiles(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		plane, box := awaitPendingCheckpoint(t)
+		require.NoError(t, os.RemoveAll(filepath.Join(plane.Host.CaptureDir(), box.Head, runner.CheckpointDir)))
+		plane.Faults.Disarm()
+		require.NoError(t, plane.Snapshots.FinalizeAll(t.Context(), ""))
+
+		copied := plane.Create(lifecycle.Request{From: box.Head})
+		require.Equal(t, "written\n", plane.Run(copied.ID, "cat /tmp/file"))
+		require.Empty(t, plane.Guest(copied.ID).Memory())
+		require.Nil(t, copied.Recovery, "the snapshot no longer claims to have memory")
+	})
+}
+
+func TestAFailingStoreShowsEvenIfCheckpointsArePending(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		plane, box := awaitPendingCheckpoint(t)
+		for range 3 {
+			plane.Run(box.ID, "true")
+			time.Sleep(time.Minute)
+		}
+		require.NotEmpty(t, reload(t, plane, box.ID).SnapshotError)
+		pending, err := plane.DB.PendingSnapshots(t.Context())
+		require.NoError(t, err)
+		require.Len(t, pending, 1)
 	})
 }

@@ -1,10 +1,10 @@
 package rootfs
 
 import (
-	"github.com/paddock-run/paddock/internal/sys/shell"
 	"cmp"
 	_ "embed"
 	"fmt"
+	"github.com/paddock-run/paddock/internal/sys/shell"
 	"maps"
 	"os"
 	"path/filepath"

@@ -33,6 +33,9 @@ var snapshotsTable = newTable("snapshots", func(s *sandbox.Snapshot) []column {
 func saveSnapshot(ctx context.Context, tx transaction, snap *sandbox.Snapshot) error {
 	err := execOne(ctx, tx, ErrNotFound, `UPDATE snapshots SET pending = $2, details = $3 WHERE id = $1 AND pending`,
 		snap.ID, snap.Pending, jsonColumn{&snap.Contents})
+	if err == nil {
+		return saveGenerations(ctx, tx, snap)
+	}
 	if !errors.Is(err, ErrNotFound) {
 		return err
 	}

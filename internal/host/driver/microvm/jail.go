@@ -1,9 +1,9 @@
 package microvm
 
 import (
-	"github.com/paddock-run/paddock/internal/host/driver"
 	"errors"
 	"fmt"
+	"github.com/paddock-run/paddock/internal/host/driver"
 	"io/fs"
 	"math/rand/v2"
 	"os"

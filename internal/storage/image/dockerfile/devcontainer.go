@@ -1,11 +1,11 @@
 package dockerfile
 
 import (
-	"github.com/paddock-run/paddock/internal/sys/shell"
 	"cmp"
 	"encoding/json"
 	"encoding/json/jsontext"
 	"fmt"
+	"github.com/paddock-run/paddock/internal/sys/shell"
 	"maps"
 	"path/filepath"
 	"regexp"

@@ -181,4 +181,3 @@ func errSyntax(cause error) error {
 	}
 	return err
 }
-
