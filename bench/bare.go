@@ -52,16 +52,32 @@ func unpatchedRunsc() (string, error) {
 	return runsc, nil
 }
 
+// bareConfig describes a bare baseline.
+type bareConfig struct {
+	// Like is a sandbox whose template and resources the guest gets.
+	Like  paddock.SandboxInfo
+	Runsc string
+	// Dir holds the guests' directories and the checkpoint.
+	Dir string
+	// Rootless means that the caller is root only in a user namespace.
+	Rootless bool
+}
+
 // newBare boots a bare guest with the same template and resources as the given sandbox.
 func (b *bench) newBare(ctx context.Context, like *paddock.Sandbox) (*bare, error) {
-	runtime, err := bundle.Unpack(harness.Cache())
-	if err != nil {
-		return nil, err
-	}
 	runsc, err := unpatchedRunsc()
 	if err != nil {
 		return nil, err
 	}
+	return bootBare(ctx, bareConfig{Like: like.SandboxInfo, Runsc: runsc, Dir: b.dir})
+}
+
+func bootBare(ctx context.Context, config bareConfig) (*bare, error) {
+	runtime, err := bundle.Unpack(harness.Cache())
+	if err != nil {
+		return nil, err
+	}
+	like := config.Like
 	base, err := harness.Template(like.Template)
 	if err != nil {
 		return nil, err
@@ -74,9 +90,14 @@ func (b *bench) newBare(ctx context.Context, like *paddock.Sandbox) (*bare, erro
 		Processes: like.Processes,
 	}
 	twin := &bare{
-		driver: &gvisor.Driver{Runsc: runsc, BootImage: runtime.BootImage},
-		spec:   driver.Spec{Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image), Resources: resources},
-		dir:    b.dir,
+		driver: &gvisor.Driver{
+			Runsc:     config.Runsc,
+			BootImage: runtime.BootImage,
+			Rootless:  config.Rootless,
+			Unpatched: true,
+		},
+		spec: driver.Spec{Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image), Resources: resources},
+		dir:  config.Dir,
 	}
 	twin.parent, err = twin.start(func(spec driver.Spec) (driver.Guest, error) { return twin.driver.Boot(ctx, spec) })
 	if err != nil {
@@ -190,6 +211,13 @@ func (b *bare) restoreAndEcho(ctx context.Context) error {
 		err = fmt.Errorf("the output was %q", output)
 	}
 	return err
+}
+
+// forking returns a sample that measures a checkpoint, a restore and the restored guest's first output.
+func (b *bare) forking(ctx context.Context) sample {
+	checkpoint := func() error { return b.checkpoint(ctx) }
+	restore := func() error { return b.restoreAndEcho(ctx) }
+	return timed(nil, inOrder(checkpoint, restore), b.discardChild)
 }
 
 func (b *bare) discardChild() error {

@@ -24,8 +24,8 @@ func verdict(met bool, target string) string {
 // sample does some work, and returns how long the measured part of it took.
 type sample func() (time.Duration, error)
 
-// timed returns a sample that measures work. The before and after steps are not measured, and either may be nil.
-func timed(before, work, after func() error) sample {
+// timed returns a sample that measures work. The steps before and afterwards are not measured, and either may be nil.
+func timed(before, work, afterwards func() error) sample {
 	return func() (took time.Duration, err error) {
 		if before != nil {
 			err = before()
@@ -36,10 +36,20 @@ func timed(before, work, after func() error) sample {
 			err = work()
 			took = time.Since(began)
 		}
-		if after != nil && err == nil {
-			err = after()
+		if afterwards != nil && err == nil {
+			err = afterwards()
 		}
 		return took, err
+	}
+}
+
+// after returns a sample that takes another sample after a step that is not measured.
+func after(step func() error, take sample) sample {
+	return func() (time.Duration, error) {
+		if err := step(); err != nil {
+			return 0, err
+		}
+		return take()
 	}
 }
 
@@ -81,4 +91,16 @@ func (b *bench) compare(rounds int, work string, ours sample, baseline string, t
 // percentile returns the p-th percentile by the nearest-rank method.
 func percentile(all []float64, p float64) float64 {
 	return slices.Sorted(slices.Values(all))[int(math.Ceil(p/100*float64(len(all))))-1]
+}
+
+// inOrder returns a step that runs the given steps until one fails.
+func inOrder(steps ...func() error) func() error {
+	return func() error {
+		for _, step := range steps {
+			if err := step(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }

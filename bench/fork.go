@@ -10,7 +10,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// workloads are the programs that a sandbox runs while it is forked, paused and rewound.
+// workloads are the programs that a sandbox runs while it is paused and rewound.
 var workloads = []struct{ name, script string }{
 	{"idle", "true"},
 	{
@@ -109,7 +109,7 @@ func (b *bench) resume(ctx context.Context, rounds int, name string, box *paddoc
 	return b.compare(rounds, "resume to first output, "+name, ours, "runsc restore", theirs, atMost(1.5))
 }
 
-// travel measures fork, pause, rewind and resume, for an idle sandbox and for a sandbox that uses much memory.
+// travel measures pause, rewind and resume, for an idle sandbox and for a sandbox that uses much memory.
 func (b *bench) travel(ctx context.Context, s *harness.Server) (err error) {
 	rounds := min(*rounds, fewRounds)
 	for i, workload := range workloads {
@@ -143,20 +143,15 @@ func (b *bench) compareHistory(ctx context.Context, rounds int, name string, box
 		return errors.Join(errOf(box.Rewind(ctx, paddock.RewindRequest{Snapshot: past.ID})), wake())
 	}
 	checkpoint := func() error { return twin.checkpoint(ctx) }
-	both := timed(nil, func() error { return errors.Join(checkpoint(), twin.restoreAndEcho(ctx)) }, twin.discardChild)
 
 	return errors.Join(
-		b.compare(rounds,
-			"fork to the child's first output, "+name, forkAnd(ctx, box, sayHi),
-			"runsc checkpoint + restore", both,
-			noTarget),
 		b.compare(rounds,
 			"pause, "+name, timed(nil, pause, wake),
 			"runsc checkpoint", timed(nil, checkpoint, twin.discardChild),
 			noTarget),
 		b.compare(rounds,
 			"rewind to first output, "+name, timed(nil, rewind, nil),
-			"runsc checkpoint + restore", both,
+			"runsc checkpoint + restore", twin.forking(ctx),
 			noTarget),
 	)
 }

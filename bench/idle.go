@@ -36,7 +36,7 @@ func (b *bench) idle(ctx context.Context, s *harness.Server) (err error) {
 	}
 
 	time.Sleep(idleDelay)
-	ours := processesOf(s.Home)
+	ours := s.RunnerProcesses()
 	server := []int{s.PID()}
 	theirs := harness.Processes(shells.dir)
 	before := []time.Duration{cpuTime(ours), cpuTime(server), cpuTime(theirs)}

@@ -9,16 +9,21 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"os/signal"
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"text/tabwriter"
 
 	"github.com/paddock-run/paddock/internal/ops/selftest/mock"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-var rounds = flag.Int("rounds", 100, "samples of each latency that has a target")
+var (
+	rounds        = flag.Int("rounds", 100, "samples of each latency that has a target")
+	workspacePool = flag.Int("pool", 2, "the pool size in the workspace parts; with 0, no runners wait for a fork")
+)
 
 // bench is the state that all parts of the benchmark share.
 type bench struct {
@@ -30,9 +35,20 @@ type bench struct {
 
 func main() {
 	log.SetFlags(0)
-	only := flag.String("only", "", "run only these parts, with commas between them")
+	if config := os.Getenv(bareWorkerVariable); config != "" {
+		if err := runBareWorker(context.Background(), config); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+
+	only := flag.String("only", "", "run only these parts or groups, such as exec,workspace/fork,rootless")
 	flag.Parse()
-	if err := run(context.Background(), *only); err != nil {
+	// An interrupted run stops its server, and prints the rows that it has.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, *only)
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -50,28 +66,13 @@ func run(ctx context.Context, only string) error {
 	defer world.Close()
 
 	b := &bench{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0), dir: dir, world: world}
+	parts, err := choose(b.parts(), only)
+	if err != nil {
+		return err
+	}
 	fmt.Printf("%d CPUs, user %d; a latency is the median (and p99) of its rounds\n\n", runtime.NumCPU(), os.Geteuid())
 	b.row("WORK", "PADDOCK", "BASELINE", "", "RATIO", "TARGET")
-	for _, part := range []part{
-		{"pooled", nil, b.pooled},
-		{"unpooled", []string{"PADDOCK_POOL_SIZE=0"}, b.unpooled},
-		{"burst", nil, b.burst},
-		{"exec", nil, b.exec},
-		{"idle", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_MAX_SANDBOXES=300"}, b.idle},
-		{"cells", nil, b.cells},
-		{"volume", []string{"PADDOCK_POOL_SIZE=0"}, b.volume},
-		{"transfer", []string{"PADDOCK_POOL_SIZE=0"}, b.transfer},
-		{"gateway", []string{"PADDOCK_POOL_SIZE=0"}, b.gateway},
-		{"fork", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.fork},
-		{"travel", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.travel},
-		{"rolling", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.rolling},
-		{"tenfold", []string{"PADDOCK_POOL_SIZE=0"}, b.tenfold},
-		{"microvm", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.microVM},
-		{"scale", nil, b.scale},
-	} {
-		if only != "" && !slices.Contains(strings.Split(only, ","), part.name) {
-			continue
-		}
+	for _, part := range parts {
 		log.Println("measuring:", part.name)
 		if err := part.run(ctx, world); err != nil {
 			return errors.Join(err, b.table.Flush())
@@ -80,12 +81,54 @@ func run(ctx context.Context, only string) error {
 	return b.table.Flush()
 }
 
+func (b *bench) parts() []part {
+	noPool := []string{"PADDOCK_POOL_SIZE=0"}
+	noPoolOrSnapshots := []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}
+	return slices.Concat([]part{
+		{name: "pooled", measure: b.pooled},
+		{name: "unpooled", env: noPool, measure: b.unpooled},
+		{name: "burst", measure: b.burst},
+		{name: "exec", measure: b.exec},
+		{name: "idle", env: []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_MAX_SANDBOXES=300"}, measure: b.idle},
+		{name: "cells", measure: b.cells},
+		{name: "volume", env: noPool, measure: b.volume},
+		{name: "transfer", env: noPool, measure: b.transfer},
+		{name: "gateway", env: noPool, measure: b.gateway},
+		{name: "fork", env: noPoolOrSnapshots, measure: b.fork},
+		{name: "travel", env: noPoolOrSnapshots, measure: b.travel},
+		{name: "tenfold", env: noPool, measure: b.tenfold},
+		{name: "microvm", env: noPoolOrSnapshots, measure: b.microVM},
+		{name: "scale", measure: b.scale},
+	}, b.workspaceParts("workspace", false), b.workspaceParts("rootless", true))
+}
+
+// choose returns the parts that the flag -only names, or all parts if the flag is empty.
+func choose(parts []part, only string) ([]part, error) {
+	chosen := parts
+	if only != "" {
+		chosen = nil
+		for name := range strings.SplitSeq(only, ",") {
+			named := slices.DeleteFunc(slices.Clone(parts), func(p part) bool {
+				return p.name != name && !strings.HasPrefix(p.name, name+"/")
+			})
+			if len(named) == 0 {
+				return nil, fmt.Errorf("there is no part %q; bench/main.go and bench/workspace.go list the parts", name)
+			}
+			chosen = append(chosen, named...)
+		}
+	}
+	// For an ordinary user, the rootless parts would only repeat the workspace parts.
+	return slices.DeleteFunc(chosen, func(p part) bool { return p.rootless && os.Geteuid() != 0 }), nil
+}
+
 // part is a group of measurements that -only can select.
 type part struct {
 	name string
 	// env configures the part's server.
-	env     []string
-	measure func(context.Context, *harness.Server) error
+	env []string
+	// rootless makes root run the server as an ordinary user.
+	rootless bool
+	measure  func(context.Context, *harness.Server) error
 }
 
 // run takes the part's measurements on a new server.
@@ -98,6 +141,11 @@ func (p part) run(ctx context.Context, world *mock.World) (err error) {
 
 	if err := s.Reach(world); err != nil {
 		return err
+	}
+	if p.rootless {
+		if err := s.DropRoot(); err != nil {
+			return err
+		}
 	}
 	if err := s.Start(); err != nil {
 		return err

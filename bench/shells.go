@@ -51,7 +51,7 @@ func (s *shells) runsc(ctx context.Context, i int, args ...string) *exec.Cmd {
 		"--overlay2=none",
 		"--gofer-network-namespace=new",
 		"--host-settings=ignore",
-		"--state-engine=wire",
+		"--state-engine=graph",
 	}
 	return exec.CommandContext(ctx, s.program, slices.Concat(flags, args)...)
 }
