@@ -13,14 +13,13 @@ import (
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/forkmodel"
-	"github.com/paddock-run/paddock/test/harness"
 )
 
 // With -artifacts, a test keeps the log of every request that it made.
 var (
 	modelSeed  = flag.Uint64("model.seed", 1, "the first seed of the tests against the model of forks")
 	modelSeeds = flag.Uint64("model.seeds", 1, "how many seeds those tests try")
-	modelMoves = flag.Int("model.moves", 31, "how many forks, pauses, kills and other moves they make for each seed")
+	modelMoves = flag.Int("model.moves", 32, "how many forks, pauses, kills and other moves they make for each seed")
 )
 
 // modelMove is something that a user, or an accident, does to one sandbox of a tree of forks.
@@ -32,6 +31,7 @@ type modelMove struct {
 
 var modelMoveKinds = []modelMove{
 	{"work", 6, (*forkTree).workInBursts},
+	{"churn", 1, (*forkTree).churn},
 	{"fork", 5, (*forkTree).fork},
 	{"fork during a command", 2, (*forkTree).forkDuringCommand},
 	{"fork from a snapshot", 2, (*forkTree).forkFromSnapshot},
@@ -71,6 +71,9 @@ func TestALongChainOfForksMatchesItsModel(t *testing.T) {
 		tip := tree.forkOf(tree.members[0], paddock.ForkRequest{})[0]
 		for i := range max(40, *modelMoves*2/3) {
 			tree.work(tip, 15)
+			if i%13 == 6 {
+				tree.churn(tip)
+			}
 			if i%10 == 9 {
 				tree.pause(tip)
 				continue
@@ -102,6 +105,9 @@ func (f *forkTree) workInBursts(m *treeMember) {
 		f.work(m, 60)
 	}
 }
+
+// churn leaves most of the sandbox's generations dead, so that its next checkpoint moves what still lives in them.
+func (f *forkTree) churn(m *treeMember) { f.run(m, (*forkmodel.Batch).Churn) }
 
 // maxMembers bounds the sandboxes that exist at once, apart from the newest forks.
 const maxMembers = 5
@@ -236,7 +242,7 @@ func (f *forkTree) remove(m *treeMember) {
 func (f *forkTree) killRunner(m *treeMember) {
 	f.work(m, 30)
 	epoch := info(f.t, m.box).Epoch
-	killRunner(f.t, runnerDirOf(f.t, f.server, m.box))
+	killRunner(f.t, runnerDirOf(f.t, f.server.Home, f.server.Client, m.box))
 	await(f.t, "the sandbox to recover", func() bool {
 		now := info(f.t, m.box)
 		if now.State == "failed" { // The server gives up on a sandbox that keeps dying.
@@ -257,10 +263,10 @@ func (f *forkTree) killRunner(m *treeMember) {
 }
 
 // runnerDirOf returns the directory of a running sandbox's runner.
-func runnerDirOf(t *testing.T, s *harness.Server, box *paddock.Sandbox) string {
+func runnerDirOf(t *testing.T, home string, client *paddock.Client, box *paddock.Sandbox) string {
 	t.Helper()
-	starts := events(t, s.Client, box.ID, "sandbox.start")
-	return filepath.Join(s.Home, "runners", fmt.Sprint(starts[len(starts)-1].Details["runner"]))
+	starts := events(t, client, box.ID, "sandbox.start")
+	return filepath.Join(home, "runners", fmt.Sprint(starts[len(starts)-1].Details["runner"]))
 }
 
 // killServer kills the server while it has snapshots to store. No sandbox may notice.

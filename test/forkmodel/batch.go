@@ -141,6 +141,21 @@ func (b *Batch) Change(count int) {
 	b.process = b.model.processes[0]
 }
 
+// Churn replaces several megabytes of file content and of private memory, and leaves everything small as it is.
+func (b *Batch) Churn() {
+	for slot, name := range []string{"large1", "large2"} {
+		at := b.model.top().child(name)
+		if at.node != nil {
+			b.removeAll(at)
+		}
+		b.createAt(at, maxSize)
+
+		m := &mapping{protection: readWrite, end: maxSize / pageSize}
+		b.mmap(slot, m, unix.MAP_ANONYMOUS, -1)
+		b.storeAt(slot, m, 0, maxSize)
+	}
+}
+
 // Mark records a number in MarkFile, by which a test can tell after which batch a snapshot was taken.
 func (b *Batch) Mark(number int) {
 	b.open(scratchFD, MarkFile, unix.O_WRONLY|unix.O_CREAT)

@@ -53,7 +53,7 @@ func (b *Batch) mapFile(fd int, file *node) {
 		m.first = b.random.IntN(m.end)
 	}
 	file.mapped = file.mapped || m.shared
-	b.mmap(m, 0, fd)
+	b.mmap(b.random.IntN(mappingSlots), m, 0, fd)
 }
 
 func (b *Batch) mapAnonymous() {
@@ -65,15 +65,15 @@ func (b *Batch) mapAnonymous() {
 		m.backing = b.model.newNode(unix.S_IFREG)
 		m.backing.size = m.length()
 	}
-	slot := b.mmap(m, unix.MAP_ANONYMOUS, -1)
+	slot := b.random.IntN(mappingSlots)
+	b.mmap(slot, m, unix.MAP_ANONYMOUS, -1)
 	if b.oneIn(2) {
 		b.storeAt(slot, m, 0, m.length())
 	}
 }
 
-// mmap puts a new mapping in the place of a random one.
-func (b *Batch) mmap(m *mapping, flags, fd int) (slot int) {
-	slot = b.random.IntN(mappingSlots)
+// mmap replaces the mapping in a slot.
+func (b *Batch) mmap(slot int, m *mapping, flags, fd int) {
 	b.unmap(slot)
 	m.private = pages{}
 	m.unspecified = map[int]bool{}
@@ -85,7 +85,6 @@ func (b *Batch) mmap(m *mapping, flags, fd int) (slot int) {
 	}
 	at := slotAddress(slot)
 	b.call(at, unix.SYS_MMAP, at, m.length(), m.protection, flags|unix.MAP_FIXED, fd, m.first*pageSize)
-	return slot
 }
 
 func (b *Batch) unmap(slot int) {

@@ -51,8 +51,6 @@ type node struct {
 	content   pages
 	target    string
 	children  map[string]*node
-	// linked is true once the file has had a second name.
-	linked bool
 	// memfd marks a file from memfd_create. Kernels differ in the metadata that they give such a file.
 	memfd bool
 

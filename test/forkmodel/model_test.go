@@ -39,7 +39,8 @@ func TestTheModelAgreesWithLinux(t *testing.T) {
 	defer func() { require.NoError(t, run((*forkmodel.Batch).Stop)) }()
 
 	require.NoError(t, run((*forkmodel.Batch).Plant))
-	for range 30 {
+	require.NoError(t, run((*forkmodel.Batch).Churn))
+	for range 20 {
 		require.NoError(t, run(func(b *forkmodel.Batch) {
 			b.Change(100)
 			b.CheckAll()

@@ -136,7 +136,6 @@ func (b *Batch) link() {
 
 func (b *Batch) linkAt(at, from place) {
 	b.model.put(at, from.node)
-	from.node.linked = true
 	b.call(0, unix.SYS_LINKAT, unix.AT_FDCWD, from.path, unix.AT_FDCWD, at.path, 0)
 }
 
@@ -197,7 +196,7 @@ func (b *Batch) exchange() {
 
 func (b *Batch) chmod() {
 	at := b.somePlace(unix.S_IFREG, unix.S_IFDIR)
-	if at.node == nil || b.model.isStaleAfterChmod(at.node) {
+	if at.node == nil {
 		return
 	}
 	// The owner keeps all rights, so that no later operation is refused.
@@ -205,15 +204,6 @@ func (b *Batch) chmod() {
 	at.node.mode = at.node.mode&unix.S_IFMT | permissions
 	at.node.version++
 	b.call(0, unix.SYS_FCHMODAT, unix.AT_FDCWD, at.path, permissions)
-}
-
-// isStaleAfterChmod reports whether a file may be open or mapped under another of its names. gVisor's overlay goes on
-// showing the old mode under that name.
-func (m *Model) isStaleAfterChmod(file *node) bool {
-	mapsFile := func(mapped *mapping) bool { return mapped != nil && mapped.backing == file }
-	return file.linked && slices.ContainsFunc(m.processes, func(p *process) bool {
-		return slices.Contains(p.files[:], file) || slices.ContainsFunc(p.mappings[:], mapsFile)
-	})
 }
 
 // attributeName is the one extended attribute that the helper reports.
