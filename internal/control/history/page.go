@@ -11,18 +11,37 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
-// maxDiffBytes is the size of diffs after which a page ends early.
-const maxDiffBytes = 8 << 20
+const (
+	// maxDiffBytes is the size of diffs after which a page ends early.
+	maxDiffBytes = 8 << 20
+	// maxStartLength keeps a cursor short enough for a URL.
+	maxStartLength = 1024
+)
+
+// Position is where a page of changes begins: Skip changes after the change to the path Start, or after the list's
+// beginning if Start is empty. The changes before Start cost nothing, but the skipped changes must be found again.
+type Position struct {
+	Start string
+	Skip  int
+}
 
 // pageBuilder collects one page of changes from a series of comparisons.
 type pageBuilder struct {
 	query Query
 	// within is the query's path, absolute and without symbolic links.
 	within string
+	// start and toSkip are what remains of the page's position.
+	start  string
 	toSkip int
 
+	// next is the position of the following page, once this page is full.
+	next      Position
 	items     []Change
 	diffBytes int
+}
+
+func newPageBuilder(query Query, at Position) *pageBuilder {
+	return &pageBuilder{query: query, start: at.Start, toSkip: at.Skip, next: at}
 }
 
 // resolvePath resolves the symbolic links in the query's path, because changes are listed under their real paths.
@@ -48,7 +67,12 @@ func (p *pageBuilder) resolvePath(from, to *view) error {
 // addChanges adds the differences between two views, except those that mounts hide. It returns errPageFull at the first
 // change that does not fit.
 func (p *pageBuilder) addChanges(ctx context.Context, from, to *view, mounts []sandbox.Mount) error {
-	comparison := snapshot.Comparison{From: from.View, To: to.View, Within: p.within}
+	if p.start != "" && !showsPath(to, mounts, p.start) {
+		return nil // The page begins in a later comparison.
+	}
+	comparison := snapshot.Comparison{From: from.View, To: to.View, Within: p.within, Start: p.start}
+	p.start = ""
+
 	return comparison.Each(ctx, func(change snapshot.Change) error {
 		if hiddenByMount(change, mounts) || p.excludes(change) {
 			return nil
@@ -58,6 +82,10 @@ func (p *pageBuilder) addChanges(ctx context.Context, from, to *view, mounts []s
 			return nil
 		}
 		if len(p.items) == p.query.Limit || p.diffBytes > maxDiffBytes {
+			p.next.Skip += len(p.items)
+			if len(change.Path()) <= maxStartLength {
+				p.next = Position{Start: change.Path()}
+			}
 			return errPageFull
 		}
 
@@ -74,6 +102,12 @@ func (p *pageBuilder) addChanges(ctx context.Context, from, to *view, mounts []s
 		p.diffBytes += len(item.Diff)
 		return nil
 	})
+}
+
+// showsPath reports whether a path belongs to a view, and not to another view that is mounted on it.
+func showsPath(v *view, mounts []sandbox.Mount, name string) bool {
+	hides := func(mount sandbox.Mount) bool { return sandbox.IsWithin(name, mount.Path) }
+	return sandbox.IsWithin(name, "/"+v.Root().Path) && !slices.ContainsFunc(mounts, hides)
 }
 
 func (p *pageBuilder) excludes(change snapshot.Change) bool {

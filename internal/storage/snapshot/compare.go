@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"strings"
 	"syscall"
 
 	"github.com/paddock-run/paddock/internal/model/sandbox"
@@ -28,6 +29,8 @@ type Comparison struct {
 	From, To *View
 	// Within, if set, is a clean absolute path to which the comparison is limited.
 	Within string
+	// Start, if set, is an absolute path. The changes that sort before it are left out, and cost nothing.
+	Start string
 	// Also, if set, can make a change of two files that are otherwise equal. It may not be asked about files whose
 	// entries are identical.
 	Also func(before, after *File) bool
@@ -52,24 +55,39 @@ func (c Comparison) walk(ctx context.Context, pair Change, fn func(Change) error
 	if !inScope && !leadsToScope {
 		return nil
 	}
+	if !inScope {
+		return c.walkChild(ctx, pair, nameToward(pair.Path(), c.Within), fn)
+	}
 
+	if comparePaths([]byte(pair.Path()), []byte(c.Start)) < 0 {
+		if !sandbox.IsWithin(c.Start, pair.Path()) {
+			return nil
+		}
+	} else if err := c.report(ctx, pair, fn); err != nil {
+		return err
+	}
+	return c.walkChildren(ctx, pair, fn)
+}
+
+// report calls fn with a pair if its two sides differ.
+func (c Comparison) report(ctx context.Context, pair Change, fn func(Change) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	equal, err := c.equal(ctx, pair.Before, pair.After)
 	if err != nil {
 		return err
 	}
-	if inScope && (!equal || (c.Also != nil && c.Also(pair.Before, pair.After))) {
-		if err := fn(pair); err != nil {
-			return err
-		}
+	if equal && (c.Also == nil || !c.Also(pair.Before, pair.After)) {
+		return nil
 	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
+	return fn(pair)
+}
 
-	if !inScope {
-		return c.walkChild(ctx, pair, string(childOf([]byte(pair.Path()[1:]), []byte(c.Within[1:]))), fn)
-	}
-	return c.walkChildren(ctx, pair, fn)
+// nameToward returns the name in dir that leads to a target, or an empty string if the target is not below dir. Both
+// paths are absolute.
+func nameToward(dir, target string) string {
+	return string(childOf([]byte(dir[1:]), []byte(strings.TrimPrefix(target, "/"))))
 }
 
 func (c Comparison) walkChild(ctx context.Context, dirs Change, name string, fn func(Change) error) error {
@@ -88,11 +106,12 @@ func (c Comparison) walkChildren(ctx context.Context, dirs Change, fn func(Chang
 	// If both sides show the same part of the image, then only the names whose entries differ can have changed.
 	sameLower := dirs.Before.Is(syscall.S_IFDIR) && dirs.After.Is(syscall.S_IFDIR) &&
 		dirs.Before.merged == dirs.After.merged
-	before, err := c.From.listNames(dirs.Before, !sameLower)
+	first := nameToward(dirs.Path(), c.Start)
+	before, err := c.From.listNames(dirs.Before, first, !sameLower)
 	if err != nil {
 		return err
 	}
-	after, err := c.To.listNames(dirs.After, !sameLower)
+	after, err := c.To.listNames(dirs.After, first, !sameLower)
 	if err != nil {
 		return err
 	}

@@ -93,7 +93,12 @@ func testDeltas(t *testing.T, seed uint64, detail detail) {
 		store.purge(t, full)
 
 		earlier := kept[m.random.IntN(len(kept))]
-		require.Equal(t, states[earlier].changedPaths(states[head]), store.changedPaths(t, earlier, head))
+		changed := states[earlier].changedPaths(states[head])
+		require.Equal(t, changed, store.changedPaths(t, earlier, head))
+		if len(changed) > 0 {
+			rest := changed[m.random.IntN(len(changed)):]
+			require.Equal(t, rest, store.changedPathsFrom(t, earlier, head, rest[0]))
+		}
 		if m.random.IntN(3) > 0 {
 			store.purge(t, earlier)
 			kept = slices.DeleteFunc(kept, func(built *builtSnapshot) bool { return built == earlier })
@@ -165,6 +170,10 @@ func TestOneChangedFileCostsLittleInALargeTree(t *testing.T) {
 			return nil
 		})
 		require.ErrorIs(t, err, syscall.ECANCELED)
+	})
+	names := m.names()
+	store.requireFewReads(t, limit, func() {
+		require.Len(t, store.changedPathsFrom(t, empty, head, "/"+names[len(names)-100].path), 100)
 	})
 }
 

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io/fs"
 	"path"
@@ -21,8 +22,9 @@ type nameList struct {
 	lower []fs.DirEntry
 }
 
-// listNames leaves out the image's names unless withImage is set. The list is empty if dir is not a directory.
-func (v *View) listNames(dir *File, withImage bool) (*nameList, error) {
+// listNames leaves out the names that sort before first, and the image's names unless withImage is set. The list is
+// empty if dir is not a directory.
+func (v *View) listNames(dir *File, first string, withImage bool) (*nameList, error) {
 	l := &nameList{pages: v.pages, at: v.pages.end()}
 	if !dir.Is(syscall.S_IFDIR) {
 		return l, nil
@@ -35,17 +37,21 @@ func (v *View) listNames(dir *File, withImage bool) (*nameList, error) {
 		if err != nil {
 			return nil, fmt.Errorf("list a directory of the template's image: %w", err)
 		}
+		l.lower = slices.DeleteFunc(l.lower, func(entry fs.DirEntry) bool { return entry.Name() < first })
 		slices.SortFunc(l.lower, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	}
 
-	at, found, err := v.pages.seek(l.dir)
-	if err != nil {
-		return nil, err
-	}
-	if found {
-		_, l.at, err = v.pages.entry(at)
-	}
+	// No name is empty or has a NUL, so every name sorts after a NUL.
+	l.at, _, err = v.pages.seek(l.pathOf(cmp.Or(first, "\x00")))
 	return l, err
+}
+
+// pathOf returns the path of a name's entry.
+func (l *nameList) pathOf(name string) []byte {
+	if len(l.dir) == 0 {
+		return []byte(name)
+	}
+	return slices.Concat(l.dir, []byte("/"), []byte(name))
 }
 
 // peek returns the next name, or an empty string at the end.
@@ -74,7 +80,7 @@ func (l *nameList) skip(name string) error {
 	if err != nil || string(stored) != name {
 		return err
 	}
-	l.at, err = l.pages.seekPast([]byte(path.Join(string(l.dir), name)))
+	l.at, err = l.pages.seekPast(l.pathOf(name))
 	return err
 }
 

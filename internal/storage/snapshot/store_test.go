@@ -132,8 +132,13 @@ func (s *testStore) view(tb testing.TB, built *builtSnapshot) *snapshot.View {
 // changedPaths lists the paths that differ between two snapshots.
 func (s *testStore) changedPaths(tb testing.TB, from, to *builtSnapshot) []string {
 	tb.Helper()
+	return s.changedPathsFrom(tb, from, to, "")
+}
+
+func (s *testStore) changedPathsFrom(tb testing.TB, from, to *builtSnapshot, start string) []string {
+	tb.Helper()
 	var paths []string
-	comparison := snapshot.Comparison{From: s.view(tb, from), To: s.view(tb, to)}
+	comparison := snapshot.Comparison{From: s.view(tb, from), To: s.view(tb, to), Start: start}
 	require.NoError(tb, comparison.Each(tb.Context(), func(change snapshot.Change) error {
 		paths = append(paths, change.Path())
 		return nil

@@ -152,7 +152,7 @@ func (v *View) lookup(dir *File, name string) (*File, error) {
 
 // eachFile calls fn for each file in a directory, sorted by name.
 func (v *View) eachFile(dir *File, fn func(*File) error) error {
-	names, err := v.listNames(dir, true)
+	names, err := v.listNames(dir, "", true)
 	if err != nil {
 		return err
 	}

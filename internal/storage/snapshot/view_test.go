@@ -55,6 +55,11 @@ func TestComparisonOverAnImage(t *testing.T) {
 	all := []string{"/etc/edited", "/etc/removed", "/opt/hidden", "/var", "/var/log", "/var/log/old"}
 	require.Equal(t, all, changes(snapshot.Comparison{}))
 	require.Equal(t, all[4:], changes(snapshot.Comparison{Within: "/var/log"}))
+	for i, start := range all {
+		require.Equal(t, all[i:], changes(snapshot.Comparison{Start: start}))
+	}
+	require.Equal(t, all[5:], changes(snapshot.Comparison{Within: "/var/log", Start: "/var/log/a"}))
+	require.Empty(t, changes(snapshot.Comparison{Within: "/etc", Start: "/opt"}))
 	isRegular := func(_, after *snapshot.File) bool { return after.Is(syscall.S_IFREG) }
 	require.Equal(t, []string{"/etc/copied"}, changes(snapshot.Comparison{Within: "/etc/copied", Also: isRegular}))
 
