@@ -148,29 +148,37 @@ func TestASandboxThatKeepsCrashingIsMarkedFailed(t *testing.T) {
 	require.Equal(t, "saved", sh(t, box, "cat f"))
 }
 
-func TestAutomaticCheckpointsAreForSmallQuietSandboxes(t *testing.T) {
+func TestAutomaticCheckpointsCostWhatChangedAtAnySize(t *testing.T) {
 	t.Parallel()
-	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:1h", "PADDOCK_CHECKPOINT_EVERY=2s",
-		"PADDOCK_CHECKPOINT_MAX=60m")
-	large := createOn(t, s.Client, paddock.CreateRequest{})
-	busy := createOn(t, s.Client, paddock.CreateRequest{})
-	sh(t, large, "head -c80m /dev/zero >ballast; setsid sleep 600 >/dev/null 2>&1 &")
-	go busy.Run(t.Context(), paddock.CommandRequest{Script: "touch f; sleep 600"})
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:1h", "PADDOCK_CHECKPOINT_EVERY=1s",
+		"PADDOCK_CHECKPOINT_MAX=40m")
+	withoutProcesses := createOn(t, s.Client, paddock.CreateRequest{})
+	sh(t, withoutProcesses, "touch f")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
-	fingerprint := startCounter(t, box, 1<<20)
-	addToCounter(t, box, 3)
-	asked := time.Now()
-	await(t, "a checkpoint", func() bool {
-		snap, _ := s.Client.Snapshot(t.Context(), info(t, box).Head)
-		return snap != nil && snap.Memory && snap.CreatedAt.After(asked)
-	})
-	for _, other := range []*paddock.Sandbox{large, busy} {
-		await(t, "an automatic snapshot", func() bool { return info(t, other).Head != "" })
-		for _, snap := range snapshotsOf(t, s.Client, other, "") {
-			require.False(t, snap.Memory)
-		}
-		require.NoError(t, other.Delete(t.Context()))
+	const memory = 60 << 20
+	fingerprint := startCounter(t, box, memory)
+	nextCheckpoint := func() (snap *paddock.SnapshotInfo) {
+		asked := time.Now()
+		await(t, "a checkpoint", func() bool {
+			snap, _ = s.Client.Snapshot(t.Context(), info(t, box).Head)
+			if snap != nil && snap.Memory && snap.CreatedAt.After(asked) {
+				return snap.Durable
+			}
+			sh(t, box, "true") // Only a sandbox that has done something gets another checkpoint.
+			return false
+		})
+		return snap
 	}
+	nextCheckpoint()
+	addToCounter(t, box, 3)
+	checkpoint := nextCheckpoint()
+	require.Greater(t, int64(checkpoint.Size), int64(memory))
+	require.Less(t, int64(checkpoint.Added), int64(memory/4))
+
+	for _, snap := range snapshotsOf(t, s.Client, withoutProcesses, "") {
+		require.False(t, snap.Memory)
+	}
+	require.NoError(t, withoutProcesses.Delete(t.Context()))
 	killRunners(t, s)
 	require.True(t, awaitEpoch(t, box, 2).Recovery.Memory)
 	require.Equal(t, "3"+fingerprint, addToCounter(t, box, 0))
