@@ -38,6 +38,7 @@ type Database interface {
 	Team(ctx context.Context, ref string) (*apikey.Team, error)
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
 	Command(ctx context.Context, id string) (*database.Command, error)
+	RemoveSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error
 	Rewind(ctx context.Context, request string) (*sandbox.RewindRecord, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
 	ExpiringSandboxes(ctx context.Context, limit int) ([]*sandbox.Sandbox, error)

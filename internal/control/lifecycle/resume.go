@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -169,7 +170,11 @@ func (op *operation) wakeSource(ctx context.Context, options wakeOptions) (sourc
 		return nil, err
 	}
 	if options.rewind != nil {
-		snap = options.rewind.target
+		past := snapshotSource{Service: op.Service, snapshot: options.rewind.target, filesOnly: options.filesOnly}
+		if worthPatching(past, op.box) && memoryFits(snap, op.box) {
+			return patchSource{past: past, present: snap}, nil
+		}
+		return past, nil
 	}
 	if snap == nil {
 		return templateSource{}, op.checkIsolationAvailable(ctx, op.box)
@@ -206,6 +211,7 @@ func (op *operation) recordWake(ctx context.Context, options wakeOptions, runner
 		if options.rewind != nil {
 			events = append(events, options.rewind.apply(ctx, box, runner.memory))
 		}
+		box.Head = cmp.Or(runner.head, box.Head)
 		return append(events, noteResume(ctx, box, options.reason, runner)), nil
 	})
 }

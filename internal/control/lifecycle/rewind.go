@@ -185,6 +185,9 @@ func (op *operation) rewind(ctx context.Context, plan *rewindPlan, filesOnly boo
 // savePresent stores a running sandbox and leaves it frozen, provided that the past can be started.
 // It returns the runner that has the past, or nil if that runner must wait for the present one to end.
 func (op *operation) savePresent(ctx context.Context, past snapshotSource) (*preparedRunner, error) {
+	if worthPatching(past, op.box) {
+		return op.savePresentAndPatch(ctx, past)
+	}
 	// The past is prepared while the present is being saved.
 	preparing, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -228,13 +231,42 @@ func (op *operation) saveForRewind(ctx context.Context, awaitPast func() (*prepa
 	}
 
 	op.flushEvents(ctx, op.box)
-	return op.commitSnapshot(ctx, staged, func(box *sandbox.Sandbox) ([]*audit.Event, error) {
-		if box.State != sandbox.Pausing { // the runner has died since the capture
-			return nil, op.finishPause(box)
+	return op.commitSnapshot(ctx, staged, op.markSavedForRewind)
+}
+
+func (op *operation) markSavedForRewind(box *sandbox.Sandbox) ([]*audit.Event, error) {
+	if box.State != sandbox.Pausing { // the runner has died since the capture
+		return nil, op.finishPause(box)
+	}
+	box.SavedForRewind = true
+	return nil, nil
+}
+
+// savePresentAndPatch is savePresent for a past that is made from the present. Until the past is ready, the present is
+// an ordinary snapshot, and the guest can simply be thawed.
+func (op *operation) savePresentAndPatch(ctx context.Context, past snapshotSource) (_ *preparedRunner, err error) {
+	defer func() {
+		if err != nil {
+			op.undoPause(ctx)
 		}
-		box.SavedForRewind = true
-		return nil, nil
-	})
+	}()
+	if err := op.beginPause(ctx, always); err != nil {
+		return nil, err
+	}
+	present, err := op.snapshot(ctx, snapshotOptions{reason: sandbox.ForRewind, memory: true, stayFrozen: true})
+	if err != nil {
+		return nil, err
+	}
+	runner, err := patchSource{past: past, present: present}.prepare(ctx, 0, op.box)
+	if err != nil {
+		return nil, err
+	}
+	op.flushEvents(ctx, op.box)
+	if err := op.write(ctx, database.ChangeSet{Provisional: true}, op.markSavedForRewind); err != nil {
+		op.Fleet.Discard(runner.id)
+		return nil, err
+	}
+	return runner, nil
 }
 
 // abandonRewind lets a sandbox continue from the state that was saved for a rewind which did not happen.

@@ -40,6 +40,8 @@ type preparedRunner struct {
 	// snapshot is set if the guest has a stored snapshot's state, and memory if that includes its processes.
 	snapshot *sandbox.Snapshot
 	memory   bool
+	// head, if set, is a later snapshot with the same files, from which the guest counts its changes.
+	head string
 	// fallbackCause is why the guest has only the files of a checkpoint, although its memory was wanted.
 	fallbackCause string
 }

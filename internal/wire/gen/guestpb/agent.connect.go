@@ -52,6 +52,8 @@ const (
 	AgentServiceFreezeProcedure = "/paddock.guest.v1.AgentService/Freeze"
 	// AgentServiceThawProcedure is the fully-qualified name of the AgentService's Thaw RPC.
 	AgentServiceThawProcedure = "/paddock.guest.v1.AgentService/Thaw"
+	// AgentServiceResetProcedure is the fully-qualified name of the AgentService's Reset RPC.
+	AgentServiceResetProcedure = "/paddock.guest.v1.AgentService/Reset"
 	// AgentServiceActivityProcedure is the fully-qualified name of the AgentService's Activity RPC.
 	AgentServiceActivityProcedure = "/paddock.guest.v1.AgentService/Activity"
 	// AgentServiceSinceLastWriteProcedure is the fully-qualified name of the AgentService's
@@ -80,6 +82,9 @@ type AgentServiceClient interface {
 	Freeze(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	// Thaw undoes Freeze.
 	Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	// Reset leaves a frozen guest that has not been claimed with its files alone: it ends the processes, and forgets the
+	// commands, code contexts and watches. If it fails, the guest must be discarded.
+	Reset(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	// Activity reports what is needed to decide whether the sandbox is idle.
 	Activity(context.Context, *emptypb.Empty) (*ActivityResponse, error)
 	// SinceLastWrite walks the writable layer, and returns how long ago a file in it last changed.
@@ -145,6 +150,12 @@ func NewAgentServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(agentServiceMethods.ByName("Thaw")),
 			connect.WithClientOptions(opts...),
 		),
+		reset: connect.NewClient[emptypb.Empty, emptypb.Empty](
+			httpClient,
+			baseURL+AgentServiceResetProcedure,
+			connect.WithSchema(agentServiceMethods.ByName("Reset")),
+			connect.WithClientOptions(opts...),
+		),
 		activity: connect.NewClient[emptypb.Empty, ActivityResponse](
 			httpClient,
 			baseURL+AgentServiceActivityProcedure,
@@ -170,6 +181,7 @@ type agentServiceClient struct {
 	explain        *connect.Client[ExplainRequest, emptypb.Empty]
 	freeze         *connect.Client[emptypb.Empty, emptypb.Empty]
 	thaw           *connect.Client[emptypb.Empty, emptypb.Empty]
+	reset          *connect.Client[emptypb.Empty, emptypb.Empty]
 	activity       *connect.Client[emptypb.Empty, ActivityResponse]
 	sinceLastWrite *connect.Client[emptypb.Empty, durationpb.Duration]
 }
@@ -246,6 +258,15 @@ func (c *agentServiceClient) Thaw(ctx context.Context, req *emptypb.Empty) (*emp
 	return nil, err
 }
 
+// Reset calls paddock.guest.v1.AgentService.Reset.
+func (c *agentServiceClient) Reset(ctx context.Context, req *emptypb.Empty) (*emptypb.Empty, error) {
+	response, err := c.reset.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Activity calls paddock.guest.v1.AgentService.Activity.
 func (c *agentServiceClient) Activity(ctx context.Context, req *emptypb.Empty) (*ActivityResponse, error) {
 	response, err := c.activity.CallUnary(ctx, connect.NewRequest(req))
@@ -285,6 +306,9 @@ type AgentServiceHandler interface {
 	Freeze(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	// Thaw undoes Freeze.
 	Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	// Reset leaves a frozen guest that has not been claimed with its files alone: it ends the processes, and forgets the
+	// commands, code contexts and watches. If it fails, the guest must be discarded.
+	Reset(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	// Activity reports what is needed to decide whether the sandbox is idle.
 	Activity(context.Context, *emptypb.Empty) (*ActivityResponse, error)
 	// SinceLastWrite walks the writable layer, and returns how long ago a file in it last changed.
@@ -346,6 +370,12 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(agentServiceMethods.ByName("Thaw")),
 		connect.WithHandlerOptions(opts...),
 	)
+	agentServiceResetHandler := connect.NewUnaryHandlerSimple(
+		AgentServiceResetProcedure,
+		svc.Reset,
+		connect.WithSchema(agentServiceMethods.ByName("Reset")),
+		connect.WithHandlerOptions(opts...),
+	)
 	agentServiceActivityHandler := connect.NewUnaryHandlerSimple(
 		AgentServiceActivityProcedure,
 		svc.Activity,
@@ -376,6 +406,8 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 			agentServiceFreezeHandler.ServeHTTP(w, r)
 		case AgentServiceThawProcedure:
 			agentServiceThawHandler.ServeHTTP(w, r)
+		case AgentServiceResetProcedure:
+			agentServiceResetHandler.ServeHTTP(w, r)
 		case AgentServiceActivityProcedure:
 			agentServiceActivityHandler.ServeHTTP(w, r)
 		case AgentServiceSinceLastWriteProcedure:
@@ -419,6 +451,10 @@ func (UnimplementedAgentServiceHandler) Freeze(context.Context, *emptypb.Empty) 
 
 func (UnimplementedAgentServiceHandler) Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.AgentService.Thaw is not implemented"))
+}
+
+func (UnimplementedAgentServiceHandler) Reset(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.AgentService.Reset is not implemented"))
 }
 
 func (UnimplementedAgentServiceHandler) Activity(context.Context, *emptypb.Empty) (*ActivityResponse, error) {

@@ -729,7 +729,7 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\x10ActivityResponse\x12\x1c\n" +
 	"\tprocesses\x18\x01 \x01(\x05R\tprocesses\x12#\n" +
 	"\rlive_commands\x18\x02 \x01(\x05R\fliveCommands\x124\n" +
-	"\bcpu_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\acpuTime2\xae\x05\n" +
+	"\bcpu_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\acpuTime2\xe7\x05\n" +
 	"\fAgentService\x12H\n" +
 	"\x05Hello\x12\x1e.paddock.guest.v1.HelloRequest\x1a\x1f.paddock.guest.v1.HelloResponse\x12?\n" +
 	"\tConfigure\x12\x1a.paddock.guest.v1.Settings\x1a\x16.google.protobuf.Empty\x12@\n" +
@@ -738,7 +738,8 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\aRelieve\x12 .paddock.guest.v1.RelieveRequest\x1a\x16.google.protobuf.Empty\x12C\n" +
 	"\aExplain\x12 .paddock.guest.v1.ExplainRequest\x1a\x16.google.protobuf.Empty\x128\n" +
 	"\x06Freeze\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x126\n" +
-	"\x04Thaw\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12F\n" +
+	"\x04Thaw\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x127\n" +
+	"\x05Reset\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12F\n" +
 	"\bActivity\x12\x16.google.protobuf.Empty\x1a\".paddock.guest.v1.ActivityResponse\x12C\n" +
 	"\x0eSinceLastWrite\x12\x16.google.protobuf.Empty\x1a\x19.google.protobuf.DurationB:Z8github.com/paddock-run/paddock/internal/wire/gen/guestpbb\x06proto3"
 
@@ -785,20 +786,22 @@ var file_paddock_guest_v1_agent_proto_depIdxs = []int32{
 	8,  // 10: paddock.guest.v1.AgentService.Explain:input_type -> paddock.guest.v1.ExplainRequest
 	13, // 11: paddock.guest.v1.AgentService.Freeze:input_type -> google.protobuf.Empty
 	13, // 12: paddock.guest.v1.AgentService.Thaw:input_type -> google.protobuf.Empty
-	13, // 13: paddock.guest.v1.AgentService.Activity:input_type -> google.protobuf.Empty
-	13, // 14: paddock.guest.v1.AgentService.SinceLastWrite:input_type -> google.protobuf.Empty
-	1,  // 15: paddock.guest.v1.AgentService.Hello:output_type -> paddock.guest.v1.HelloResponse
-	13, // 16: paddock.guest.v1.AgentService.Configure:output_type -> google.protobuf.Empty
-	4,  // 17: paddock.guest.v1.AgentService.Stats:output_type -> paddock.guest.v1.StatsResponse
-	6,  // 18: paddock.guest.v1.AgentService.Processes:output_type -> paddock.guest.v1.ProcessesResponse
-	13, // 19: paddock.guest.v1.AgentService.Relieve:output_type -> google.protobuf.Empty
-	13, // 20: paddock.guest.v1.AgentService.Explain:output_type -> google.protobuf.Empty
-	13, // 21: paddock.guest.v1.AgentService.Freeze:output_type -> google.protobuf.Empty
-	13, // 22: paddock.guest.v1.AgentService.Thaw:output_type -> google.protobuf.Empty
-	9,  // 23: paddock.guest.v1.AgentService.Activity:output_type -> paddock.guest.v1.ActivityResponse
-	12, // 24: paddock.guest.v1.AgentService.SinceLastWrite:output_type -> google.protobuf.Duration
-	15, // [15:25] is the sub-list for method output_type
-	5,  // [5:15] is the sub-list for method input_type
+	13, // 13: paddock.guest.v1.AgentService.Reset:input_type -> google.protobuf.Empty
+	13, // 14: paddock.guest.v1.AgentService.Activity:input_type -> google.protobuf.Empty
+	13, // 15: paddock.guest.v1.AgentService.SinceLastWrite:input_type -> google.protobuf.Empty
+	1,  // 16: paddock.guest.v1.AgentService.Hello:output_type -> paddock.guest.v1.HelloResponse
+	13, // 17: paddock.guest.v1.AgentService.Configure:output_type -> google.protobuf.Empty
+	4,  // 18: paddock.guest.v1.AgentService.Stats:output_type -> paddock.guest.v1.StatsResponse
+	6,  // 19: paddock.guest.v1.AgentService.Processes:output_type -> paddock.guest.v1.ProcessesResponse
+	13, // 20: paddock.guest.v1.AgentService.Relieve:output_type -> google.protobuf.Empty
+	13, // 21: paddock.guest.v1.AgentService.Explain:output_type -> google.protobuf.Empty
+	13, // 22: paddock.guest.v1.AgentService.Freeze:output_type -> google.protobuf.Empty
+	13, // 23: paddock.guest.v1.AgentService.Thaw:output_type -> google.protobuf.Empty
+	13, // 24: paddock.guest.v1.AgentService.Reset:output_type -> google.protobuf.Empty
+	9,  // 25: paddock.guest.v1.AgentService.Activity:output_type -> paddock.guest.v1.ActivityResponse
+	12, // 26: paddock.guest.v1.AgentService.SinceLastWrite:output_type -> google.protobuf.Duration
+	16, // [16:27] is the sub-list for method output_type
+	5,  // [5:16] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name
 	5,  // [5:5] is the sub-list for extension extendee
 	0,  // [0:5] is the sub-list for field type_name
