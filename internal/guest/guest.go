@@ -23,6 +23,7 @@ import (
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
 	"github.com/paddock-run/paddock/internal/guest/steps"
+	"github.com/paddock-run/paddock/internal/guest/undo"
 	"github.com/paddock-run/paddock/internal/guest/vm"
 	"github.com/paddock-run/paddock/internal/guest/volumes"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
@@ -135,6 +136,7 @@ func (a *agent) handler() http.Handler {
 	a.files.AddRoutes(mux)
 	a.layer.AddRoutes(mux, a.steps.Capture)
 	a.steps.AddRoutes(mux)
+	undo.New(a.trackUndo, a.freezer.exclusively).AddRoutes(mux)
 	mux.HandleFunc(guestapi.PortPath, servePort)
 	if a.inVM {
 		mux.Handle("POST "+guestapi.DisksPath, vm.DiskLimitHandler(a.spoolFile))

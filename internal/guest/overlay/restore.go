@@ -14,6 +14,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
@@ -129,7 +130,8 @@ func (r *restorer) startEntry(entry *snapshotpb.Entry) error {
 }
 
 func shouldSkip(o *openEntry) bool {
-	if o.parentFD == noFD || slices.Contains(rootfs.SystemMounts, "/"+string(o.entry.GetPath())) {
+	name := "/" + string(o.entry.GetPath())
+	if o.parentFD == noFD || name == guestapi.UndoDir || slices.Contains(rootfs.SystemMounts, name) {
 		return true
 	}
 	// For a file that Paddock manages, such as /etc/hostname, this guest's own version is the right one.
