@@ -27,6 +27,7 @@
 //	files        reads and writes a guest's files
 //	ports        reaches servers that listen in a guest
 //	history      reads and compares the files of snapshots
+//	undo         takes back one step's changes to files
 //	tools        the tools that a language model calls
 //	webhooks     sends audit events to teams' URLs
 //
@@ -62,6 +63,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/templates"
 	"github.com/paddock-run/paddock/internal/control/tools"
+	"github.com/paddock-run/paddock/internal/control/undo"
 	"github.com/paddock-run/paddock/internal/control/usage"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/control/warmpool"
@@ -96,6 +98,7 @@ type Services struct {
 	Files        *files.Service
 	Ports        *ports.Service
 	History      *history.Service
+	Undo         *undo.Service
 	Tools        *tools.Service
 	Webhooks     *webhooks.Service
 

@@ -15,6 +15,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/ports"
 	"github.com/paddock-run/paddock/internal/control/tools"
+	"github.com/paddock-run/paddock/internal/control/undo"
 	"github.com/paddock-run/paddock/internal/control/usage"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
 )
@@ -40,8 +41,10 @@ func (s *Services) startUseCases(ctx context.Context) error {
 		Lifecycle: s.Lifecycle,
 		Snapshots: s.Snapshots,
 		Volumes:   s.Volumes,
+		Guests:    s.Guests,
 		Log:       s.Log,
 	}
+	s.Undo = &undo.Service{Lifecycle: s.Lifecycle, History: s.History, Guests: s.Guests, Log: s.Log}
 	s.Commands.WatchResumedGuests()
 	if err := s.openPorts(ctx); err != nil {
 		return err
@@ -54,6 +57,7 @@ func (s *Services) startUseCases(ctx context.Context) error {
 		Cells:     s.Cells,
 		Files:     s.Files,
 		History:   s.History,
+		Undo:      s.Undo,
 		Snapshots: s.Snapshots,
 		Ports:     s.Ports,
 		Log:       s.Log,

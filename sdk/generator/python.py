@@ -105,7 +105,7 @@ SKIPPED = {"Session"}
 HAND_WRITTEN = {"Image": "_image", "CellOutput": "_outputs", "Output": "_outputs"}
 
 # The hand-written types that paddock.options exports too.
-ARGUMENT_TYPES = ["AuditFilter", "Duration", "LocalPath", "Order", "RemotePath", "Size", "ToolFormat"]
+ARGUMENT_TYPES = ["AuditFilter", "Duration", "LocalPath", "Order", "RemotePath", "Size", "StepRef", "ToolFormat"]
 
 # Every other call lists its parameters by hand.
 OPTIONS = {

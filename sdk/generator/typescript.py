@@ -156,7 +156,8 @@ REQUESTS = {
     ),
     "QuotaOptions": Interface("Quota", extends=_CALL, types={"period": _PERIOD}),
     "ResumeOptions": Interface("ResumeRequest", extends=_CALL),
-    "RewindOptions": Interface("RewindRequest", extends=_CALL, omit=("snapshot", "ago", "turn", "session")),
+    "RewindOptions": Interface("RewindRequest", extends=_CALL, omit=("snapshot", "ago", "before", "turn", "session")),
+    "UndoOptions": Interface("UndoRequest", extends=_CALL, omit=("command",)),
     "SecretOptions": Interface("SecretRequest", extends=_CALL, omit=("name", "value")),
     "SnapshotOptions": Interface("SnapshotRequest", extends=_CALL),
     "TeamChange": Interface(

@@ -113,7 +113,7 @@ func TestMCPSessionLifecycle(t *testing.T) {
 			require.Contains(t, client.InitializeResult().Instructions, "sandbox")
 			listed, err := client.ListTools(t.Context(), nil)
 			require.NoError(t, err)
-			require.Len(t, listed.Tools, 12)
+			require.Len(t, listed.Tools, 14)
 			require.Equal(t, "edit_file", listed.Tools[0].Name)
 			require.Equal(t, &mcp.ToolAnnotations{
 				DestructiveHint: new(true),

@@ -79,9 +79,9 @@ func TestToolsAreDescribed(t *testing.T) {
 			require.Subset(t, property, []string{"type", "description"})
 		}
 	}
-	require.Equal(t, "run_code run_command read_output read_file write_file edit_file list_files list_changes snapshot "+
-		"rewind fork expose_port", strings.Join(names, " "))
-	require.Equal(t, "read_output read_file list_files list_changes", strings.Join(readOnly, " "))
+	require.Equal(t, "run_code run_command read_output read_file write_file edit_file list_files list_changes "+
+		"list_steps undo snapshot rewind fork expose_port", strings.Join(names, " "))
+	require.Equal(t, "read_output read_file list_files list_changes list_steps", strings.Join(readOnly, " "))
 }
 
 func TestToolsRunCode(t *testing.T) {

@@ -19,22 +19,32 @@ func newChangesCommand(out *output.Printer) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "changes ID [PATH]",
 		Short: "List the files that a sandbox has added, modified or deleted",
-		Long: `List the files that a sandbox has added (A), modified (M) or deleted (D), since it was created or
-between two snapshots. A paused sandbox stays paused.`,
+		Long: `List the files that a sandbox has added (A), modified (M) or deleted (D), since it was created,
+between two snapshots, or in one command. A paused sandbox stays paused.`,
 		Example: `  paddock changes work project --diff
-  paddock changes work --from before-upgrade`,
+  paddock changes work --from before-upgrade
+  paddock changes work --command cm4k2xw7qa5vhz3trd6e --diff`,
 		Args: cmdline.Between(1, 2),
 		RunE: withClient(func(ctx context.Context, client *paddock.Client, args []string) error {
 			req.Path = cmdline.ArgOr(args, 1, "")
-			changes, err := client.Sandbox(args[0]).Changes(ctx, req)
+			box := client.Sandbox(args[0])
+			changes, err := box.Changes(ctx, req)
 			if err != nil {
 				return err
+			}
+			if req.Command != "" && len(changes) > 0 && !out.JSON {
+				step, err := box.Step(ctx, req.Command)
+				if err != nil {
+					return err
+				}
+				noteOverlap(out, step, "are listed")
 			}
 			return out.Result(changes, formatChanges(changes, output.IsTerminal(os.Stdout))...)
 		}),
 	}
 	cmd.Flags().StringVar(&req.From, "from", "", "show changes since this `SNAPSHOT` (default the sandbox's creation)")
 	cmd.Flags().StringVar(&req.To, "to", "", "show changes up to this `SNAPSHOT` (default now)")
+	cmd.Flags().StringVar(&req.Command, "command", "", "show what this `COMMAND` changed: an ID from \"paddock steps\"")
 	cmd.Flags().BoolVarP(&req.Diffs, "diff", "p", false, "also show the diffs of text files")
 	return cmd
 }

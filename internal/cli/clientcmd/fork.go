@@ -19,12 +19,14 @@ func newForkCommand(out *output.Printer) *cobra.Command {
 		Use:   "fork ID",
 		Short: "Copy a sandbox with its memory and processes, and print the new IDs",
 		Example: `  paddock fork work -n 3
+  paddock fork work --name try -n 3
   paddock fork work --from before-upgrade`,
 		Args: cmdline.Exactly(1),
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			if req.Count < 1 {
 				return exit.Usagef("-n is %d; choose from 1 to 100", req.Count)
 			}
+			req.Numbered = req.Name != "" && cmd.Flags().Changed("count")
 			req.TTL = cmdline.IfSet(cmd.Flags(), "ttl", ttl)
 
 			var err error
@@ -46,6 +48,7 @@ func newForkCommand(out *output.Printer) *cobra.Command {
 
 	flags := cmd.Flags()
 	flags.IntVarP(&req.Count, "count", "n", 1, "number of copies, up to 100")
+	flags.StringVar(&req.Name, "name", "", "name the copy; with -n, the copies are NAME-1, NAME-2 and so on")
 	flags.Var(cmdline.Duration(&ttl), "ttl", "the copies' lifetime (default until the original expires)")
 	flags.StringArrayVarP(&labels, "label", "l", nil, "add a label to the copies, as `KEY=VALUE`")
 	flags.StringVar(&req.Snapshot, "from", "", "copy the sandbox as it was at this `SNAPSHOT`")

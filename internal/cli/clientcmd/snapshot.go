@@ -67,16 +67,23 @@ func newSnapshotListCommand(out *output.Printer) *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&filter.Reason, "reason", "",
-		"list only snapshots taken for this reason: requested, rolling (automatic), pause, fork, rewind or start")
+		"list only snapshots taken for this reason, such as requested, after-step, rolling (periodic) or pause")
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only the IDs")
 	return cmd
 }
 
 func snapshotRow(snap paddock.SnapshotInfo) []string {
 	return []string{
-		snap.ID, snap.Name, snap.Sandbox, snapshotKind(snap), snap.Reason,
+		snap.ID, snap.Name, snap.Sandbox, snapshotKind(snap), snapshotReason(snap),
 		output.RelativeTime(&snap.CreatedAt), snap.Size.String(), snap.Added.String(),
 	}
+}
+
+func snapshotReason(snap paddock.SnapshotInfo) string {
+	if len(snap.Steps) > 0 {
+		return "after " + snap.Steps[len(snap.Steps)-1]
+	}
+	return snap.Reason
 }
 
 func snapshotKind(snap paddock.SnapshotInfo) string {
@@ -105,7 +112,7 @@ func newSnapshotShowCommand(out *output.Printer) *cobra.Command {
 				{"ID", snap.ID},
 				{"Name", snap.Name},
 				{"Kind", snapshotKind(*snap)},
-				{"Reason", snap.Reason},
+				{"Reason", snapshotReason(*snap)},
 				{"Sandbox", snap.Sandbox},
 				{"Parent", snap.Parent},
 				{"Template", snap.Template},

@@ -66,6 +66,7 @@ func newGuest(r *Runner) *Guest {
 	mux.Handle("GET "+guestapi.ArchivePath, g.transfer(g.downloadArchive))
 	mux.Handle("PUT "+guestapi.ArchivePath, g.transfer(g.uploadArchive))
 	mux.HandleFunc("PUT "+guestapi.LayerPath, g.receiveLayer)
+	mux.HandleFunc("POST "+guestapi.UndoPath, g.undo)
 	mux.HandleFunc(guestapi.PortPath, g.connectPort)
 	g.agent = NewMemoryServer(r.host.lifetime, mux)
 	return g

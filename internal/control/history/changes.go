@@ -11,7 +11,9 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -21,6 +23,8 @@ type Query struct {
 	From string
 	// To is the snapshot to compare to. The default is the sandbox's current state.
 	To string
+	// Step, in place of From and To, compares the snapshots on both sides of a command or another step.
+	Step string
 	// Path restricts the comparison to one file or directory.
 	Path string
 	// Diffs asks for a unified diff of each text file.
@@ -66,6 +70,9 @@ type Changes struct {
 // Changes compares two states of a sandbox. To see the current state of a running sandbox, it takes an automatic
 // snapshot.
 func (s *Service) Changes(ctx context.Context, t sandboxes.Target, q Query) (*Changes, error) {
+	if q.Step != "" {
+		return s.changesOfStep(ctx, t, q)
+	}
 	box, err := s.Sandboxes.Get(ctx, t.Caller, t.Ref)
 	if err != nil {
 		return nil, err
@@ -94,7 +101,27 @@ func (s *Service) Changes(ctx context.Context, t sandboxes.Target, q Query) (*Ch
 	if to == nil {
 		return &Changes{}, nil // The sandbox's files are still the template's.
 	}
+	return s.recordAndCompare(ctx, box, from, to, q)
+}
 
+func (s *Service) changesOfStep(ctx context.Context, t sandboxes.Target, q Query) (*Changes, error) {
+	step, err := s.Lifecycle.FindStep(ctx, t, q.Step)
+	if err != nil {
+		return nil, err
+	}
+	// The cursor of a later page names the step's own snapshot.
+	if q.From != "" || (q.To != "" && q.To != step.To.ID) {
+		return nil, errdefs.New(errdefs.Invalid, "the request names both a command and snapshots to compare").
+			WithHint("give either a command, or from and to")
+	}
+	q.From = step.From.ID
+	q.Except = func(path string, _ bool) bool { return step.Ignores(path) }
+	return s.recordAndCompare(ctx, step.Box, step.From, step.To, q)
+}
+
+func (s *Service) recordAndCompare(
+	ctx context.Context, box *sandbox.Sandbox, from, to *sandbox.Snapshot, q Query,
+) (*Changes, error) {
 	details := audit.Details{"compared_with": idOf(from), "diffs": q.Diffs, "path": audit.Truncate(q.Path)}
 	if err := s.Log.Record(ctx, snapshots.Event(ctx, to, audit.SnapshotRead, details)); err != nil {
 		return nil, err
@@ -136,6 +163,10 @@ func (s *Service) Between(
 	ctx context.Context, box *sandbox.Sandbox, from, to *sandbox.Snapshot, q Query,
 ) (*Changes, error) {
 	page := &pageBuilder{query: q, toSkip: q.Skip}
+	// A snapshot that was taken during an undo has that undo's staging directory.
+	page.query.Except = func(path string, isDir bool) bool {
+		return sandbox.IsWithin(path, guestapi.UndoDir) || (q.Except != nil && q.Except(path, isDir))
+	}
 	err := s.withSnapshotViews(ctx, []*sandbox.Snapshot{from, to}, func(ctx context.Context, views []*view) error {
 		if err := page.resolvePath(views[0], views[1]); err != nil {
 			return err
@@ -162,6 +193,28 @@ func (s *Service) Between(
 		return nil, err
 	}
 	return &Changes{From: idOf(from), To: to.ID, Items: page.items, More: more}, nil
+}
+
+// Compare calls fn with the comparison of two snapshots, which is valid until fn returns. fn also gets the given paths
+// as the comparison spells them: absolute, and without symbolic links.
+func (s *Service) Compare(
+	ctx context.Context, from, to *sandbox.Snapshot, paths []string,
+	fn func(context.Context, snapshot.Comparison, []string) error,
+) error {
+	return s.withSnapshotViews(ctx, []*sandbox.Snapshot{from, to}, func(ctx context.Context, views []*view) error {
+		resolved := make([]string, len(paths))
+		for i, path := range paths {
+			if path == "" {
+				return errdefs.New(errdefs.Invalid, "a path is empty").WithHint("give a file or a directory")
+			}
+			page := &pageBuilder{query: Query{Path: path}}
+			if err := page.resolvePath(views[0], views[1]); err != nil {
+				return err
+			}
+			resolved[i] = page.within
+		}
+		return fn(ctx, snapshot.Comparison{From: views[0].View, To: views[1].View}, resolved)
+	})
 }
 
 // versionPair has the IDs of two versions of a volume. Either ID may be empty.

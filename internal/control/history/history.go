@@ -1,11 +1,12 @@
 // Package history reads the files of snapshots and volumes, and compares two snapshots, without starting a sandbox.
-// It runs in the server.
+// It also lists a sandbox's steps, and says what a rewind would do. It runs in the server.
 package history
 
 import (
 	"errors"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
@@ -18,6 +19,7 @@ type Service struct {
 	Lifecycle *lifecycle.Service
 	Snapshots *snapshots.Service
 	Volumes   *volumes.Service
+	Guests    *guestconn.Service
 	Log       *auditlog.Service
 
 	archives openArchives

@@ -35,7 +35,13 @@ var allTools = []tool{
 		"List a directory in the sandbox, with the size of each file."),
 	define("list_changes", readsOnly, apikey.Read, (*call).listChanges,
 		"List the files that were added (A), modified (M) or deleted (D) since the sandbox was created, "+
-			"or since a snapshot."),
+			"or since a snapshot, or in one step."),
+	define("list_steps", readsOnly, apikey.Read, (*call).listSteps,
+		"List the latest commands, cells and file edits that changed files, newest first, with their IDs for undo."),
+	define("undo", overwrites, apikey.Exec, (*call).undo,
+		"Take back the changes to files of one command, cell or file edit, by default the last one. "+
+			"It needs no snapshot. Processes, variables and later work stay. "+
+			"If later work touched the same files, it names them and changes nothing."),
 	define("snapshot", adds, apikey.Manage, (*call).snapshot,
 		"Save the sandbox's files, variables and running processes, so that rewind can restore them. "+
 			"Take a snapshot before a risky step."),

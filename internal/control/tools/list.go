@@ -50,6 +50,7 @@ func (c *call) listFiles(ctx context.Context, args listFilesArgs) error {
 type listChangesArgs struct {
 	Path  string `json:"path,omitempty" doc:"List only the changes within this file or directory. The default is the home directory. Use / for all changes."`
 	Since string `json:"since,omitempty" doc:"The name of a snapshot to compare with."`
+	Step  string `json:"step,omitempty" doc:"An ID from list_steps, to list only what that step changed."`
 	Diffs bool   `json:"diffs,omitempty" doc:"Also show a unified diff of each text file."`
 	sandboxArg
 }
@@ -62,6 +63,14 @@ func (c *call) listChanges(ctx context.Context, args listChangesArgs) error {
 			return err
 		}
 		query.From = snap.ID
+	}
+	if args.Step != "" {
+		step, err := c.findStep(ctx, args.Step)
+		if err != nil {
+			return err
+		}
+		query.Step = step.ID
+		c.printOverlap(step.Step)
 	}
 	changes, err := c.History.Changes(ctx, c.target(), query)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
@@ -133,7 +134,8 @@ func (c *call) pruneSnapshots(ctx context.Context) error {
 }
 
 type rewindArgs struct {
-	Snapshot string `json:"snapshot" doc:"The name or ID of a snapshot of the main sandbox or of any fork."`
+	Snapshot     string `json:"snapshot" doc:"The name or ID of a snapshot of the main sandbox or of any fork."`
+	EndProcesses bool   `json:"end_processes,omitempty" doc:"Go ahead even if the snapshot has only files, so that every process and variable is lost."`
 	sandboxArg
 }
 
@@ -142,7 +144,18 @@ func (c *call) rewind(ctx context.Context, args rewindArgs) error {
 	if err != nil {
 		return err
 	}
-	rewound, err := c.Lifecycle.Rewind(ctx, c.target(), lifecycle.RewindRequest{Snapshot: snap.ID})
+	req := lifecycle.RewindRequest{Snapshot: snap.ID}
+	if !args.EndProcesses {
+		preview, err := c.History.PreviewRewind(ctx, c.target(), req)
+		if err != nil {
+			return err
+		}
+		if preview.EndsProcesses && !preview.Memory {
+			return modelErrorf("Nothing was rewound. Only the files of %q can be restored, which would end every process "+
+				"and lose all variables. To go ahead, set end_processes. To keep them, use undo.", args.Snapshot)
+		}
+	}
+	rewound, err := c.Lifecycle.Rewind(ctx, c.target(), req)
 	if err != nil {
 		return err
 	}
@@ -158,12 +171,16 @@ func (c *call) rewind(ctx context.Context, args rewindArgs) error {
 	for _, mount := range rewound.Mounts {
 		c.printf("The volume at %s is not rewound.", mount.Path)
 	}
-	if rewound.TotalEffects > 0 {
-		c.printf("Not undone: %s that may have changed something outside the sandbox.",
-			plural(rewound.TotalEffects, "request"))
+	c.printEffects(rewound.Effects, rewound.TotalEffects)
+	return nil
+}
+
+// printEffects lists the requests that a rewind or an undo could not take back.
+func (c *call) printEffects(effects []*auditlog.Effect, total int) {
+	if total > 0 {
+		c.printf("Not undone: %s that may have changed something outside the sandbox.", plural(total, "request"))
 	}
-	for _, effect := range rewound.Effects[:min(len(rewound.Effects), maxListedEffects)] {
+	for _, effect := range effects[:min(len(effects), maxListedEffects)] {
 		c.printf("- %.200s", effect.Target)
 	}
-	return nil
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/ports"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/control/undo"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -35,6 +36,7 @@ type Service struct {
 	Cells     *cells.Service
 	Files     *files.Service
 	History   *history.Service
+	Undo      *undo.Service
 	Snapshots *snapshots.Service
 	Ports     *ports.Service
 	Log       *auditlog.Service

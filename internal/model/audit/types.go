@@ -22,6 +22,7 @@ const (
 	SandboxPause   Type = "sandbox.pause"
 	SandboxResume  Type = "sandbox.resume"
 	SandboxRewind  Type = "sandbox.rewind"
+	SandboxUndo    Type = "sandbox.undo"
 	SandboxRecover Type = "sandbox.recover"
 
 	SnapshotCreate Type = "snapshot.create"
@@ -107,7 +108,7 @@ const (
 var allTypes = []Type{
 	APIRequest,
 	SandboxCreate, SandboxStart, SandboxUpdate, SandboxFail, SandboxDelete,
-	SandboxPause, SandboxResume, SandboxRewind, SandboxRecover,
+	SandboxPause, SandboxResume, SandboxRewind, SandboxUndo, SandboxRecover,
 	SnapshotCreate, SnapshotFail, SnapshotRead, SnapshotDelete,
 	CommandStart, CommandInput, CommandSignal, CommandEnd,
 	FileRead, FileWrite, FileTransfer, FileChange,

@@ -37,6 +37,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/templates"
 	"github.com/paddock-run/paddock/internal/control/tools"
+	"github.com/paddock-run/paddock/internal/control/undo"
 	"github.com/paddock-run/paddock/internal/control/usage"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
@@ -59,6 +60,7 @@ type Services struct {
 	Snapshots   *snapshots.Service
 	Volumes     *volumes.Service
 	History     *history.Service
+	Undo        *undo.Service
 	Secrets     *secrets.Service
 	Ports       *ports.Service
 	Tools       *tools.Service
@@ -108,6 +110,7 @@ func newServer(services Services) (*server, *http.ServeMux) {
 	s.addSandboxRoutes()
 	s.addSnapshotRoutes()
 	s.addSnapshotFileRoutes()
+	s.addStepRoutes()
 	s.addCommandRoutes()
 	s.addCommandOutputRoutes()
 	s.addCellRoutes()

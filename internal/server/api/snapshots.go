@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/lifecycle"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
@@ -33,6 +35,9 @@ func (s *server) addSnapshotRoutes() {
 	handle(s, s.rewindSandbox,
 		newRoute("POST "+sandboxPath+"/rewind", "rewind-sandbox",
 			"Save a sandbox's current state, and return it to an earlier snapshot"))
+	handle(s, s.previewRewind,
+		newRoute("POST "+sandboxPath+"/rewind/preview", "preview-rewind",
+			"Find out what a rewind would restore, and which processes it would end"))
 
 	handle(s, s.createSnapshot,
 		newRoute("POST "+sandboxPath+"/snapshots", "create-snapshot", "Take a snapshot, and wait until it is stored").
@@ -72,7 +77,14 @@ func (s *server) forkSandbox(
 	if err != nil {
 		return nil, err
 	}
-	req := lifecycle.ForkRequest{Count: body.Count, TTL: (*time.Duration)(body.TTL), Labels: body.Labels, Snapshot: from}
+	req := lifecycle.ForkRequest{
+		Count:    body.Count,
+		Name:     body.Name,
+		Numbered: body.Numbered,
+		TTL:      (*time.Duration)(body.TTL),
+		Labels:   body.Labels,
+		Snapshot: from,
+	}
 	children, err := s.Lifecycle.Fork(ctx, in.target(ctx), req)
 	return respondList(sandboxInfo, children, err)
 }
@@ -80,14 +92,35 @@ func (s *server) forkSandbox(
 func (s *server) rewindSandbox(
 	ctx context.Context, in *sandboxOptionalInput[paddock.RewindRequest],
 ) (*response[paddock.RewindResult], error) {
-	body := valueOrZero(in.Body)
-	to, err := s.Agents.ResolveSnapshot(ctx, in.target(ctx), body.Snapshot, body.Session, body.Turn)
+	req, err := s.rewindRequest(ctx, in.target(ctx), valueOrZero(in.Body))
 	if err != nil {
 		return nil, err
 	}
-	req := lifecycle.RewindRequest{Snapshot: to, Ago: time.Duration(body.Ago), FilesOnly: body.FilesOnly}
 	rewound, err := s.Lifecycle.Rewind(ctx, in.target(ctx), req)
 	return respond(rewindInfo, rewound, err)
+}
+
+func (s *server) previewRewind(
+	ctx context.Context, in *sandboxOptionalInput[paddock.RewindRequest],
+) (*response[paddock.RewindPreview], error) {
+	req, err := s.rewindRequest(ctx, in.target(ctx), valueOrZero(in.Body))
+	if err != nil {
+		return nil, err
+	}
+	preview, err := s.History.PreviewRewind(ctx, in.target(ctx), req)
+	return respond(previewInfo, preview, err)
+}
+
+// rewindRequest turns a turn or a step into the snapshot that it stands for.
+func (s *server) rewindRequest(
+	ctx context.Context, target sandboxes.Target, body paddock.RewindRequest,
+) (lifecycle.RewindRequest, error) {
+	to, err := s.Agents.ResolveSnapshot(ctx, target, body.Snapshot, body.Session, body.Turn)
+	req := lifecycle.RewindRequest{Snapshot: to, Ago: time.Duration(body.Ago), FilesOnly: body.FilesOnly}
+	if err != nil {
+		return req, err
+	}
+	return s.History.ResolveBefore(ctx, target, req, body.Before)
 }
 
 func (s *server) createSnapshot(
@@ -103,7 +136,7 @@ type listSnapshotsInput struct {
 	Paging
 
 	Sandbox string `query:"sandbox" doc:"A sandbox's name or ID. An ID works even after the sandbox has been deleted."`
-	Reason  string `query:"reason" enum:"requested,rolling,pause,fork,rewind,start,turn,move"`
+	Reason  string `query:"reason" enum:"requested,rolling,pause,fork,rewind,start,turn,move,before-step,after-step"`
 }
 
 func (s *server) listSnapshots(
@@ -134,6 +167,7 @@ func snapshotInfo(snap *sandbox.Snapshot) paddock.SnapshotInfo {
 		Lineage:   snap.Lineage,
 		Parent:    snap.Parent,
 		Reason:    string(snap.Reason),
+		Steps:     convertAll(snap.Steps, func(step sandbox.Step) string { return step.ID }),
 		Memory:    snap.HasMemory(),
 		Durable:   !snap.Pending,
 		Template:  snap.Template,
@@ -148,8 +182,6 @@ func snapshotInfo(snap *sandbox.Snapshot) paddock.SnapshotInfo {
 }
 
 func rewindInfo(rewound *lifecycle.Rewound) paddock.RewindResult {
-	effectInfo := func(effect *auditlog.Effect) paddock.Effect { return paddock.Effect(*effect) }
-	mountPath := func(index uint32) string { return rewound.Mounts[index].Path }
 	return paddock.RewindResult{
 		Sandbox:      sandboxInfo(rewound.Sandbox),
 		Snapshot:     rewound.Rewind.Snapshot,
@@ -158,8 +190,25 @@ func rewindInfo(rewound *lifecycle.Rewound) paddock.RewindResult {
 		Undo:         rewound.Undo,
 		Effects:      convertAll(rewound.Effects, effectInfo),
 		TotalEffects: rewound.TotalEffects,
-		Volumes:      convertAll(volumes.Writable(rewound.Sandbox), mountPath),
+		Volumes:      writableVolumes(rewound.Sandbox),
 	}
+}
+
+func previewInfo(preview *history.Preview) paddock.RewindPreview {
+	return paddock.RewindPreview{
+		Snapshot:      preview.Snapshot.ID,
+		From:          preview.Snapshot.CreatedAt,
+		Memory:        preview.Memory,
+		EndsProcesses: preview.EndsProcesses,
+		Processes:     convertAll(preview.Processes, processInfo),
+	}
+}
+
+func effectInfo(effect *auditlog.Effect) paddock.Effect { return paddock.Effect(*effect) }
+
+// writableVolumes returns the paths at which a sandbox can write to volumes.
+func writableVolumes(box *sandbox.Sandbox) []string {
+	return convertAll(volumes.Writable(box), func(index uint32) string { return box.Mounts[index].Path })
 }
 
 func recoveryInfo(recovery *sandbox.Recovery) *paddock.Recovery {

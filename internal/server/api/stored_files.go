@@ -51,14 +51,15 @@ type listChangesInput struct {
 	SandboxRef
 	Paging
 
-	From  string `query:"from" doc:"The snapshot of the earlier state. The default is the sandbox's initial state."`
-	To    string `query:"to" doc:"The snapshot of the later state. The default is the sandbox's current state."`
-	Path  string `query:"path" doc:"Limits the list to this file or directory"`
-	Diffs bool   `query:"diffs" doc:"Adds a unified diff for each text file"`
+	From    string `query:"from" doc:"The snapshot of the earlier state. The default is the sandbox's initial state."`
+	To      string `query:"to" doc:"The snapshot of the later state. The default is the sandbox's current state."`
+	Command string `query:"command" doc:"Lists what the command or other step with this ID changed, in place of from and to"`
+	Path    string `query:"path" doc:"Limits the list to this file or directory"`
+	Diffs   bool   `query:"diffs" doc:"Adds a unified diff for each text file"`
 }
 
 func (s *server) listChanges(ctx context.Context, in *listChangesInput) (*response[paddock.ChangesPage], error) {
-	query := history.Query{From: in.From, To: in.To, Path: in.Path, Diffs: in.Diffs, Limit: in.Limit}
+	query := history.Query{From: in.From, To: in.To, Step: in.Command, Path: in.Path, Diffs: in.Diffs, Limit: in.Limit}
 	// The cursor also holds the later snapshot, so that every page compares the same two states.
 	skip, err := in.skip(&query.To)
 	if err != nil {

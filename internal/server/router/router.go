@@ -70,6 +70,7 @@ func apiServices(services *control.Services, config Config, site middleware.Site
 		Snapshots:   services.Snapshots,
 		Volumes:     services.Volumes,
 		History:     services.History,
+		Undo:        services.Undo,
 		Secrets:     services.Secrets,
 		Ports:       services.Ports,
 		Tools:       services.Tools,

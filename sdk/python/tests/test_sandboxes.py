@@ -111,6 +111,25 @@ def test_snapshots_changes_and_rewinding(sdk, client, fresh, name, tmp_path):
         client.snapshots.get(name)
 
 
+def test_steps_are_listed_undone_and_rewound(fresh, name):
+    fresh.files.write("notes", "one\n")
+    removal = fresh.run("rm notes; touch junk")
+    assert [step.kind for step in fresh.steps()] == ["command", "file"]
+    assert [change.type for change in fresh.changes(command=removal)] == ["added", "removed"]
+
+    undone = fresh.undo(except_paths="junk")
+    assert [(change.type, change.path) for change in undone.changes] == [("added", "/home/user/notes")]
+    assert (fresh.files.read("notes"), fresh.step(removal).undone_by) == (b"one\n", undone.id)
+    fresh.files.write("notes", "two\n")
+    with pytest.raises(paddock.ConflictError, match="/home/user/notes"):
+        fresh.undo(undone)
+
+    fresh.start("exec sleep 600")
+    assert fresh.preview_rewind(before=removal).ends_processes
+    assert not fresh.rewind(before=removal).memory and fresh.files.read("notes") == b"one\n"
+    assert [fork.info.name for fork in fresh.fork(name=name, numbered=True)] == [name + "-1"]
+
+
 def test_network_rules_secrets_and_audited_refusals(sdk, client, name):
     secret = name.upper().replace("-", "_")
     client.secrets.set(secret, "real-value", scope="api.mock.test")

@@ -572,6 +572,10 @@ export interface ForkOptions extends CallOptions {
   ttl?: Duration;
   /** Labels that are added to the parent's, and override them. */
   labels?: Record<string, string>;
+  /** A name for the copy. Several copies are named NAME-1, NAME-2 and so on. */
+  name?: string;
+  /** Names even a single copy NAME-1. */
+  numbered?: boolean;
   /** Forks from this snapshot instead of the present state. Give the snapshot, its ID or its name. */
   snapshot?: string | { id: string };
   /**
@@ -1055,6 +1059,23 @@ export interface RewindOptions extends CallOptions {
   filesOnly?: boolean;
 }
 
+/** What a rewind would restore, and which processes it would end. */
+export interface RewindPreview {
+  /** The snapshot that would be restored. */
+  snapshot: string;
+  /** When that snapshot was taken. */
+  from: Date;
+  /** Whether memory and processes would be restored as well as files. */
+  memory: boolean;
+  /** Whether the rewind would end any process. For a paused sandbox, it says whether the rewind may do so. */
+  endsProcesses: boolean;
+  /**
+   * The processes that would end: all of them without memory, and otherwise those of the commands that started
+   * after the snapshot. A paused sandbox's are not listed.
+   */
+  processes: ProcessInfo[];
+}
+
 /** What a rewind restored, and what it could not undo. */
 export interface RewindResult {
   sandbox: SandboxInfo;
@@ -1229,9 +1250,12 @@ export interface SnapshotInfo {
   parent?: string;
   /**
    * Why the snapshot was taken: requested, or for an automatic snapshot rolling (periodic), pause, fork, rewind,
-   * start, turn or move.
+   * start, turn, move, before-step or after-step.
    */
-  reason: "requested" | "rolling" | "pause" | "fork" | "rewind" | "start" | "turn" | "move";
+  reason:
+    "requested" | "rolling" | "pause" | "fork" | "rewind" | "start" | "turn" | "move" | "before-step" | "after-step";
+  /** The IDs of the steps that ended with this snapshot. */
+  steps?: string[];
   /** Whether the snapshot is a checkpoint, which contains memory and processes as well as files. */
   memory: boolean;
   /** Whether the snapshot is in storage. It is false only briefly, while the snapshot of a fork is being stored. */
@@ -1260,6 +1284,41 @@ export interface SnapshotOptions extends CallOptions {
   name?: string;
   /** Saves only the files, without memory and processes. */
   filesOnly?: boolean;
+}
+
+/** A command, a cell, a command line in a terminal, a tool call, a file call or an undo. */
+export interface StepInfo {
+  /** For a command or a cell, its own ID. */
+  id: string;
+  /**
+   * What the step was: a command, a cell, a command line in a terminal, a coding agent's tool call, a file call or
+   * an undo.
+   */
+  kind: "command" | "cell" | "terminal" | "tool" | "file" | "undo";
+  /**
+   * The start of what the step ran or did. For a command line it is only the program's name, and for an undo the ID
+   * of the step that it took back.
+   */
+  text: string;
+  /** The ID of the sandbox that the step ran in, which may be an ancestor. */
+  sandbox: string;
+  /** The terminal's command for a command line, and the turn for a tool call. */
+  within?: string;
+  startedAt: Date;
+  endedAt: Date;
+  /** The snapshot of the files when the step started. */
+  before: string;
+  /** The snapshot of the files when the step ended. */
+  after: string;
+  /** The steps that were running while files changed during this step. Any of those changes may be theirs. */
+  overlapped: string[];
+  /**
+   * Whether the two snapshots also have the changes of neighboring steps, because no snapshot could be kept in
+   * between.
+   */
+  merged: boolean;
+  /** The undo that has taken this step back. */
+  undoneBy?: string;
 }
 
 /** The snapshot schedule, and the space that snapshots use. */
@@ -1616,6 +1675,53 @@ export interface TurnInfo {
   createdAt: Date;
   startedAt: Date | null;
   endedAt: Date | null;
+}
+
+/** A path that an undo changed. */
+export interface UndoChange {
+  path: string;
+  /** The exact bytes of the path. It is absent if the path is valid UTF-8. */
+  rawPath?: Bytes;
+  /** What the undo did, so a file that the step had deleted is added. */
+  type: "added" | "changed" | "removed";
+  directory: boolean;
+  /** How many paths within the directory were copied back or removed with it. */
+  contents: number;
+}
+
+/** Says how to undo a step. */
+export interface UndoOptions extends CallOptions {
+  /** Files and directories to leave as they are. A relative path starts from the default user's home directory. */
+  except?: readonly string[];
+  /**
+   * Undoes the step even if its changes cannot be told from those of steps that started or ended while it ran.
+   * Those changes are taken back too.
+   */
+  overlapping?: boolean;
+}
+
+/** What an undo took back, and what it could not. */
+export interface UndoResult {
+  /** The ID of the undo itself, which is a step too. Undo it to bring the changes back. */
+  id: string;
+  /** The step that was taken back. */
+  undone: StepInfo;
+  /** The first 1000 paths that the undo changed. A directory that was added or removed stands for its contents. */
+  changes: UndoChange[];
+  totalChanges: number;
+  /**
+   * The logs that were left alone: files that only grew during the step, and that a process still has open for
+   * writing.
+   */
+  kept: string[];
+  /**
+   * The first 1000 requests and tunnels during the step that may have changed something outside the sandbox. They
+   * were not undone.
+   */
+  effects: Effect[];
+  totalEffects: number;
+  /** The paths of the sandbox's writable volumes. The undo did not change them. */
+  volumes: string[];
 }
 
 /** Changes to a sandbox. An omitted field keeps its value. */

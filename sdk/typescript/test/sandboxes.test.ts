@@ -141,3 +141,36 @@ test("a snapshot is read, compared, rewound to and started from", async () => {
   await client.snapshots.delete("first");
   await assertFails(client.snapshots.get(snapshot.id), NotFoundError, "snapshot_not_found");
 });
+
+test("a step is listed, undone and rewound to", async () => {
+  await using box = await Sandbox.create();
+  await box.files.write("notes", "one\n");
+  const removal = await box.run("rm notes; touch junk");
+  assert.deepEqual(
+    (await box.steps()).map(({ kind }) => kind),
+    ["command", "file"],
+  );
+  assert.deepEqual(
+    (await box.changes({ command: removal })).map(({ type }) => type),
+    ["added", "removed"],
+  );
+
+  const undone = await box.undo(undefined, { except: ["junk"] });
+  assert.deepEqual(
+    undone.changes.map(({ type, path }) => [type, path]),
+    [["added", "/home/user/notes"]],
+  );
+  assert.deepEqual([await box.files.readText("notes"), (await box.step(removal)).undoneBy], ["one\n", undone.id]);
+  await box.files.write("notes", "two\n");
+  await assertFails(box.undo(undone), ConflictError, "conflict");
+
+  await box.start("exec sleep 600");
+  assert.equal((await box.previewRewind({ before: removal })).endsProcesses, true);
+  assert.equal((await box.rewind({ before: removal })).memory, false);
+  assert.equal(await box.files.readText("notes"), "one\n");
+  const forks = await box.fork(2, { name: "attempt" });
+  assert.deepEqual(
+    forks.map(({ info }) => info.name),
+    ["attempt-1", "attempt-2"],
+  );
+});

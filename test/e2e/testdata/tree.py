@@ -1,4 +1,7 @@
-"""Changes a sandbox's files at random (`churn SEED`), or describes them (`describe`). It runs as root."""
+"""Changes a sandbox's files at random (`churn SEED`), or describes them (`describe`). It runs as root.
+
+`edit SEED COUNT` makes only so many changes, and then describes the files. With `--no-links` it makes no hard links.
+"""
 
 import hashlib
 import json
@@ -72,7 +75,7 @@ def step(rng, found):
             os.truncate(new, os.lstat(new).st_size + rng.choice([0, 100, 1 << 20]))
         case 7:
             os.symlink(rng.choice([b"/nowhere", b"../\xff", file]), new)
-        case 8:
+        case 8 if "--no-links" not in sys.argv:
             os.link(file, new)
         case 9:
             remove(old)
@@ -108,12 +111,12 @@ def step(rng, found):
                     mapped[0] = (mapped[0] + 1) % 256
 
 
-def churn(seed):
+def churn(seed, rounds=12, changes=10):
     rng = random.Random(seed)
     os.makedirs(ROOTS[-1], exist_ok=True)
-    for _ in range(12):
+    for _ in range(rounds):
         found = everything()
-        for _ in range(10):
+        for _ in range(changes):
             root = rng.choice(ROOTS)
             near = [(path, info) for path, info in found if path.startswith(root)]
             # What has been replaced since the listing may lead anywhere.
@@ -165,5 +168,8 @@ def describe():
 
 if sys.argv[1] == "churn":
     churn(sys.argv[2])
+elif sys.argv[1] == "edit":
+    churn(sys.argv[2], rounds=1, changes=int(sys.argv[3]))
+    describe()
 else:
     describe()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, Protocol, TypeAlias, TypedDict
 
 Size: TypeAlias = int | str
 """A number of bytes, or text such as "512m" or "1.5GiB"."""
@@ -22,6 +22,15 @@ Order: TypeAlias = Literal["oldest", "newest"]
 
 ToolFormat: TypeAlias = Literal["anthropic", "openai-chat", "openai-responses"]
 """A model vendor's format for tools and tool calls."""
+
+
+class _HasID(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+StepRef: TypeAlias = str | _HasID
+"""A command, a cell or another step, or its result, or its ID."""
 
 
 class AuditFilter(TypedDict, total=False):

@@ -7,7 +7,7 @@ from typing import Any
 
 from ._request import string_list, without_none
 from .models import Mount, SnapshotInfo
-from .options import CreateOptions, SandboxOptions, Task
+from .options import CreateOptions, SandboxOptions, StepRef, Task
 
 _STRING_LIST = Sequence[str] | None
 
@@ -47,6 +47,10 @@ def task_fields(task: Task) -> dict[str, Any]:
 
 def snapshot_id(snapshot: SnapshotInfo | str | None) -> str | None:
     return snapshot.id if isinstance(snapshot, SnapshotInfo) else snapshot
+
+
+def step_id(step: StepRef | None) -> str | None:
+    return step if step is None or isinstance(step, str) else step.id
 
 
 def _parse_mount(mount: Mount | str) -> Mount:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
-from ._argument_types import AuditFilter, Duration, LocalPath, Order, RemotePath, Size, ToolFormat
+from ._argument_types import AuditFilter, Duration, LocalPath, Order, RemotePath, Size, StepRef, ToolFormat
 from .models import (
     MCPServer,
     Mount,
@@ -24,6 +24,7 @@ __all__ = [
     "RemotePath",
     "SandboxOptions",
     "Size",
+    "StepRef",
     "Task",
     "TaskFile",
     "ToolFormat",

@@ -26,19 +26,23 @@ import type {
   PromptOptions,
   ResumeOptions,
   RewindOptions,
+  RewindPreview,
   RewindResult,
   SandboxInfo,
   SnapshotInfo,
   SnapshotOptions,
+  StepInfo,
   TerminalSize,
+  UndoOptions,
+  UndoResult,
   UpdateOptions,
   Usage,
 } from "../models.js";
 import { Network } from "../network.js";
-import type { CallOptions, Duration, Page } from "../options.js";
+import type { CallOptions, Duration, ListOptions, Page } from "../options.js";
 import { Ports } from "../ports.js";
 import { undoIfAborted } from "../signals.js";
-import type { ChangesOptions, RewindTarget, SandboxFilter, Several } from "./types.js";
+import type { ChangesOptions, RewindTarget, SandboxFilter, Several, StepRef } from "./types.js";
 
 /** Chooses the server for a call that does not go through a `Client` of your own. */
 export interface WithClient {
@@ -46,7 +50,7 @@ export interface WithClient {
   client?: Client;
 }
 
-/** Returns the text that identifies a snapshot or a turn in the API. */
+/** Returns the text that identifies a snapshot, a turn or a step in the API. */
 function refOf(ref: TurnRef): string {
   if (typeof ref === "number") return String(ref);
   return typeof ref === "object" ? ref.id : ref;
@@ -54,6 +58,7 @@ function refOf(ref: TurnRef): string {
 
 function rewindFields(to: RewindTarget): object {
   if (typeof to === "string") return { snapshot: to };
+  if (!("id" in to) && "before" in to) return { ...to, before: refOf(to.before) };
   if (!("id" in to)) return "turn" in to ? { ...to, turn: refOf(to.turn) } : to;
   // A turn's handle and state also have an `id`, so they must be told apart from a snapshot.
   return to instanceof Turn || "session" in to ? { turn: to.id } : { snapshot: to.id };
@@ -264,16 +269,42 @@ export class Sandbox implements AsyncDisposable {
     return forks as Several<Sandbox, Count>;
   }
 
-  /** Saves the present state, then restores a snapshot or the end of a turn. */
+  /** Saves the present state, then restores an earlier one. If that state has only files, every process ends. */
   async rewind(to: RewindTarget, options: RewindOptions = {}): Promise<RewindResult> {
     const result = await this.#post<RewindResult>("rewind", { ...options, ...rewindFields(to) });
     this.#info = result.sandbox;
     return result;
   }
 
+  /** Says what `rewind` would restore, and which processes it would end. It changes nothing. */
+  async previewRewind(to: RewindTarget, options: RewindOptions = {}): Promise<RewindPreview> {
+    return this.#post("rewind/preview", { ...options, ...rewindFields(to) });
+  }
+
+  /** Lists the commands, cells and other steps that have changed files, newest first. */
+  async steps({ signal, limit }: ListOptions = {}): Promise<StepInfo[]> {
+    return this.#transport.list(`${this.#path}/steps`, { limit: 1000 }, { signal, limit });
+  }
+
+  /** Describes a command or another step, including which steps ran at the same time. */
+  async step(step: StepRef, { signal }: CallOptions = {}): Promise<StepInfo> {
+    return this.#transport.json({ method: "GET", path: `${this.#path}/steps${pathSegment(refOf(step))}`, signal });
+  }
+
+  /**
+   * Takes back the changes that one command or other step made to files. Processes and later work stay. The default is
+   * the latest step that changed a file and has not been undone. To bring the changes back, undo the result.
+   *
+   * If later work has touched the same files, it changes nothing and throws a conflict that names them.
+   */
+  async undo(command?: StepRef, options: UndoOptions = {}): Promise<UndoResult> {
+    return this.#post("undo", { ...options, command: command && refOf(command) });
+  }
+
   /** Lists the paths that were added, changed or removed. A directory comes before its contents. */
-  async changes({ signal, limit, ...query }: ChangesOptions = {}): Promise<Change[]> {
-    return this.#transport.list(`${this.#path}/changes`, { ...query, limit: 1000 }, { signal, limit });
+  async changes({ signal, limit, command, ...options }: ChangesOptions = {}): Promise<Change[]> {
+    const query = { ...options, command: command && refOf(command), limit: 1000 };
+    return this.#transport.list(`${this.#path}/changes`, query, { signal, limit });
   }
 
   /** Deletes the sandbox and its automatic snapshots, no matter who created it. Its forks are kept. */

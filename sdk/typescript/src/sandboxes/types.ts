@@ -24,13 +24,19 @@ export type Several<T, Count extends number, Made extends T[] = []> = number ext
       ? [...Made, ...T[]]
       : Several<T, Count, [...Made, T]>;
 
+/** A command, a cell or another step, or its result, or its ID. */
+export type StepRef = string | { id: string };
+
 /**
- * Where to rewind to: a snapshot (or its ID or name), the newest snapshot that is at least `ago` old, or the end of a
- * turn, including the coding agent's conversation.
+ * Where to rewind to: a snapshot (or its ID or name), the newest snapshot that is at least `ago` old, the files from
+ * `before` a step, or the end of a turn, including the coding agent's conversation.
  */
-export type RewindTarget = string | { id: string } | { ago: Duration } | { turn: TurnRef; session?: string };
+export type RewindTarget =
+  string | { id: string } | { ago: Duration } | { before: StepRef } | { turn: TurnRef; session?: string };
 
 export interface ChangesOptions extends ListOptions {
+  /** Lists what this one command or other step changed, in place of `from` and `to`. */
+  command?: StepRef;
   /** The snapshot to compare from. The default is the sandbox's state when it was created. */
   from?: string;
   /** The snapshot to compare to. The default is the present state. */

@@ -1,18 +1,28 @@
 """Sandboxes and their lifecycle."""
 
 import builtins
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import httpx
 
-from .._fields import create_fields, snapshot_id
+from .._fields import create_fields, snapshot_id, step_id
 from .._request import Request, segment, string_list
 from .._wire import load
 from ..errors import APIError, ForbiddenError, SandboxNotFoundError
-from ..models import Change, Measurements, RewindResult, SandboxInfo, SnapshotInfo, Usage
-from ..options import CreateOptions, Duration, Order, RemotePath
+from ..models import (
+    Change,
+    Measurements,
+    RewindPreview,
+    RewindResult,
+    SandboxInfo,
+    SnapshotInfo,
+    StepInfo,
+    UndoResult,
+    Usage,
+)
+from ..options import CreateOptions, Duration, Order, RemotePath, StepRef
 from . import runtime
 from .contexts import AsyncContexts
 from .files import AsyncFiles
@@ -128,6 +138,8 @@ class AsyncSandbox(AsyncExecMixin, AsyncAgentMixin):
         self,
         count: int = 1,
         *,
+        name: str | None = None,
+        numbered: bool = False,
         ttl: Duration | None = None,
         labels: Mapping[str, str] | None = None,
         snapshot: SnapshotInfo | str | None = None,
@@ -137,11 +149,13 @@ class AsyncSandbox(AsyncExecMixin, AsyncAgentMixin):
         """Returns `count` running copies of the sandbox, including its memory and processes.
 
         By default they copy the present state. They can instead start from an earlier `snapshot`, or from the end of a
-        `turn`, with the coding agent's conversation.
+        `turn`, with the coding agent's conversation. One copy gets the `name` itself. Several copies, or one that is
+        `numbered`, are named NAME-1, NAME-2 and so on.
         """
         if count < 1:  # the server would treat 0 as the default count
             raise ValueError(f"cannot create {count} forks; pass a count of 1 or more")
         body = {"count": count, "ttl": ttl, "labels": labels, **_history_fields(snapshot, turn, session)}
+        body.update(name=name, numbered=numbered or None)
         forks = await _create_sandboxes(self._transport, Request("POST", self._path + "/fork", json=body))
         self._forks += forks
         return forks
@@ -156,29 +170,81 @@ class AsyncSandbox(AsyncExecMixin, AsyncAgentMixin):
         snapshot: SnapshotInfo | str | None = None,
         *,
         ago: Duration | None = None,
+        before: StepRef | None = None,
         turn: TurnRef | None = None,
         session: str | None = None,
         files_only: bool = False,
     ) -> RewindResult:
         """Saves the present state, then restores a `snapshot`, or the newest snapshot that is at least `ago` old.
 
+        With `before`, it restores the files as they were before that command or other step, which ends every process.
         With `turn`, it restores the end of that turn, including the coding agent's conversation.
         """
-        body = {"ago": ago, "files_only": files_only, **_history_fields(snapshot, turn, session)}
+        body = {
+            "ago": ago,
+            "before": step_id(before),
+            "files_only": files_only,
+            **_history_fields(snapshot, turn, session),
+        }
         result = await self._transport.fetch(RewindResult, Request("POST", self._path + "/rewind", json=body))
         self.info = result.sandbox
         return result
+
+    async def preview_rewind(
+        self,
+        snapshot: SnapshotInfo | str | None = None,
+        *,
+        ago: Duration | None = None,
+        before: StepRef | None = None,
+        turn: TurnRef | None = None,
+        session: str | None = None,
+        files_only: bool = False,
+    ) -> RewindPreview:
+        """Says what `rewind` would restore with these arguments, and which processes it would end."""
+        body = {"ago": ago, "before": step_id(before), "files_only": files_only}
+        body.update(_history_fields(snapshot, turn, session))
+        return await self._transport.fetch(RewindPreview, Request("POST", self._path + "/rewind/preview", json=body))
+
+    async def steps(self) -> builtins.list[StepInfo]:
+        """Lists the commands, cells and other steps that have changed files, newest first."""
+        return await self._transport.items(StepInfo, self._path + "/steps", {"limit": 1000})
+
+    async def step(self, step: StepRef) -> StepInfo:
+        """Describes a command or another step, including which steps ran at the same time."""
+        path = self._path + "/steps" + segment(step if isinstance(step, str) else step.id)
+        return await self._transport.fetch(StepInfo, Request("GET", path))
+
+    async def undo(
+        self,
+        command: StepRef | None = None,
+        *,
+        except_paths: Sequence[str] | None = None,
+        overlapping: bool = False,
+    ) -> UndoResult:
+        """Takes back the changes that one command or other step made to files. Processes and later work stay.
+
+        The default is the latest step that changed a file and has not been undone. To bring the changes back, undo the
+        result. If later work has touched the same files, it changes nothing and raises ConflictError, which names them.
+        `except_paths` are left as they are. With `overlapping`, it also takes back what other steps changed meanwhile.
+        """
+        body = {"command": step_id(command), "except": string_list(except_paths), "overlapping": overlapping}
+        return await self._transport.fetch(UndoResult, Request("POST", self._path + "/undo", json=body))
 
     async def changes(
         self,
         path: RemotePath | None = None,
         *,
+        command: StepRef | None = None,
         from_snapshot: SnapshotInfo | str | None = None,
         to_snapshot: SnapshotInfo | str | None = None,
         diffs: bool = False,
     ) -> builtins.list[Change]:
-        """Lists the files that were added, changed or removed, by default since the sandbox was created."""
+        """Lists the files that were added, changed or removed, by default since the sandbox was created.
+
+        With `command`, it lists what that one command or other step changed.
+        """
         query = {
+            "command": step_id(command),
             "path": path,
             "from": snapshot_id(from_snapshot),
             "to": snapshot_id(to_snapshot),

@@ -900,10 +900,14 @@ class SnapshotInfo:
     """The ID of the sandbox's first ancestor."""
     parent: str | None
     """The nearest ancestor of this snapshot that still exists."""
-    reason: Literal["requested", "rolling", "pause", "fork", "rewind", "start", "turn", "move"]
+    reason: Literal[
+        "requested", "rolling", "pause", "fork", "rewind", "start", "turn", "move", "before-step", "after-step"
+    ]
     """Why the snapshot was taken: requested, or for an automatic snapshot rolling (periodic), pause, fork, rewind,
-    start, turn or move.
+    start, turn, move, before-step or after-step.
     """
+    steps: list[str]
+    """The IDs of the steps that ended with this snapshot."""
     memory: bool
     """Whether the snapshot is a checkpoint, which contains memory and processes as well as files."""
     durable: bool
@@ -923,6 +927,40 @@ class SnapshotInfo:
     added: int
     """How much storage the snapshot added when it was taken. In bytes."""
     created_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepInfo:
+    """A command, a cell, a command line in a terminal, a tool call, a file call or an undo."""
+
+    id: str
+    """For a command or a cell, its own ID."""
+    kind: Literal["command", "cell", "terminal", "tool", "file", "undo"]
+    """What the step was: a command, a cell, a command line in a terminal, a coding agent's tool call, a file call or
+    an undo.
+    """
+    text: str
+    """The start of what the step ran or did. For a command line it is only the program's name, and for an undo the
+    ID of the step that it took back.
+    """
+    sandbox: str
+    """The ID of the sandbox that the step ran in, which may be an ancestor."""
+    within: str | None
+    """The terminal's command for a command line, and the turn for a tool call."""
+    started_at: datetime
+    ended_at: datetime
+    before: str
+    """The snapshot of the files when the step started."""
+    after: str
+    """The snapshot of the files when the step ended."""
+    overlapped: list[str]
+    """The steps that were running while files changed during this step. Any of those changes may be theirs."""
+    merged: bool
+    """Whether the two snapshots also have the changes of neighboring steps, because no snapshot could be kept in
+    between.
+    """
+    undone_by: str | None
+    """The undo that has taken this step back."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1185,6 +1223,24 @@ class QuotaStatus:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RewindPreview:
+    """What a rewind would restore, and which processes it would end."""
+
+    snapshot: str
+    """The snapshot that would be restored."""
+    from_: datetime
+    """When that snapshot was taken."""
+    memory: bool
+    """Whether memory and processes would be restored as well as files."""
+    ends_processes: bool
+    """Whether the rewind would end any process. For a paused sandbox, it says whether the rewind may do so."""
+    processes: list[Process]
+    """The processes that would end: all of them without memory, and otherwise those of the commands that started
+    after the snapshot. A paused sandbox's are not listed.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
 class Effect:
     """A request or tunnel from a sandbox that may have changed something outside the sandbox."""
 
@@ -1402,6 +1458,44 @@ class TurnEvent:
     """In the last usage event, the model tokens that the gateway counted."""
     state: str | None
     """In the end event, the turn's final state."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UndoChange:
+    """A path that an undo changed."""
+
+    path: str
+    path_base64: bytes | None
+    """The exact bytes of the path. Present only if the path is not valid UTF-8."""
+    type: Literal["added", "changed", "removed"]
+    """What the undo did, so a file that the step had deleted is added."""
+    directory: bool
+    contents: int
+    """How many paths within the directory were copied back or removed with it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UndoResult:
+    """What an undo took back, and what it could not."""
+
+    id: str
+    """The ID of the undo itself, which is a step too. Undo it to bring the changes back."""
+    undone: StepInfo
+    """The step that was taken back."""
+    changes: list[UndoChange]
+    """The first 1000 paths that the undo changed. A directory that was added or removed stands for its contents."""
+    total_changes: int
+    kept: list[str]
+    """The logs that were left alone: files that only grew during the step, and that a process still has open for
+    writing.
+    """
+    effects: list[Effect]
+    """The first 1000 requests and tunnels during the step that may have changed something outside the sandbox. They
+    were not undone.
+    """
+    total_effects: int
+    volumes: list[str]
+    """The paths of the sandbox's writable volumes. The undo did not change them."""
 
 
 @dataclass(frozen=True, kw_only=True)
