@@ -95,7 +95,7 @@ for i in itertools.count():
 
 func TestACrashedSandboxRecoversAndReportsWhatItLost(t *testing.T) {
 	t.Parallel()
-	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off", "PADDOCK_STEP_SNAPSHOTS=false")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
 	sh(t, box, "echo unsaved >f")
 	killRunners(t, s)

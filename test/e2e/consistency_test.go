@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -221,20 +222,20 @@ func TestAGuestIsThawedWhenTheServerDiesInASnapshot(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
-	// A snapshot's last pass rereads mapped files, so this large mapping keeps the guest frozen for a while.
-	const script = `import mmap, time
-f = open("f", "w+"); f.truncate(1 << 29); m = mmap.mmap(f.fileno(), 0); print("mapped", flush=True); time.sleep(600)`
-	awaitOutput(t, startBackground(t, box, python(script)), "mapped")
+	// Each checkpoint must copy this memory again, which keeps the guest frozen for a while.
+	const script = `print("started", flush=True)
+while True: memory = b"x" * (1 << 28)`
+	awaitOutput(t, startBackground(t, box, python(script)), "started")
 	frozen := func() bool {
-		state, err := box.Files.Read(t.Context(), "/sys/fs/cgroup/work/cgroup.freeze")
-		return err == nil && strings.TrimSpace(string(state)) == "1"
+		checkpoints, _ := filepath.Glob(filepath.Join(s.Home, "captures", "*", "checkpoint"))
+		return len(checkpoints) > 0
 	}
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		for ctx.Err() == nil {
-			_, _ = box.Changes(ctx, paddock.ChangesRequest{}) // The last call fails when the server is killed.
+			_, _ = box.Snapshot(ctx, paddock.SnapshotRequest{}) // The last call fails when the server is killed.
 		}
 	}()
 	await(t, "the freeze", frozen)
@@ -242,7 +243,7 @@ f = open("f", "w+"); f.truncate(1 << 29); m = mmap.mmap(f.fileno(), 0); print("m
 	stop()
 	<-stopped
 	require.NoError(t, s.Start())
-	require.Equal(t, "thawed", sh(t, box, "rm f; echo thawed"))
+	require.Equal(t, "thawed", sh(t, box, "touch f; echo thawed"))
 	require.Equal(t, int64(1), info(t, box).Epoch)
 }
 

@@ -97,7 +97,7 @@ func TestDamagedFilesAreNeverHalfRestored(t *testing.T) {
 	require.Equal(t, 1, s.CLI("storage", "check").Status)
 	next := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	require.Equal(t, sum, sh(t, createOn(t, s.Client, paddock.CreateRequest{From: next.ID}), "sha256sum f"))
-	cli(t, s, "", "snapshot", "rm", snap.ID)
+	cli(t, s, "", "snapshot", "rm", snap.ID, snap.Parent) // The parent is the snapshot of the command that wrote f.
 	cli(t, s, "", "storage", "gc")
 	requireStorageIntact(t, s.Client)
 }

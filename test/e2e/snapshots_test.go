@@ -66,7 +66,9 @@ func TestRequestedSnapshotsOutliveTheirSandbox(t *testing.T) {
 	requireCode(t, "conflict", errOf(box.Snapshot(t.Context(), paddock.SnapshotRequest{Name: "first"})))
 	sh(t, box, "head -c20m /dev/urandom >large")
 	pause(t, box)
-	require.Equal(t, id, snapshotsOf(t, s.Client, box, "pause")[0].Parent)
+	steps := snapshotsOf(t, s.Client, box, "after-step")
+	large := steps[len(steps)-1]
+	require.Equal(t, []string{id, large.ID}, []string{large.Parent, snapshotsOf(t, s.Client, box, "pause")[0].Parent})
 	require.Greater(t, teamStorage(t, s.Client).Bytes, 20*paddock.MiB)
 	cli(t, s, "", "rm", "box")
 	require.Equal(t, id, cli(t, s, "", "snapshot", "ls", "-q", box.ID))

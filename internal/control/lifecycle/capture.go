@@ -73,7 +73,7 @@ func (op *operation) snapshot(ctx context.Context, options snapshotOptions) (*sa
 func (op *operation) draftSnapshot(
 	ctx context.Context, options snapshotOptions,
 ) (*sandbox.Snapshot, *snapshotpb.Manifest, error) {
-	if err := op.collectBeforeCapture(ctx); err != nil {
+	if err := op.collectBeforeCapture(ctx, false); err != nil {
 		return nil, nil, err
 	}
 	if _, err := op.head(ctx); err != nil { // the parent snapshot must be durable first

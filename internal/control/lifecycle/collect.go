@@ -31,6 +31,8 @@ type collection struct {
 	wanted guestpb.Wanted
 	// findCurrent asks whether the head has the guest's present files once the queue is empty.
 	findCurrent bool
+	// pending makes every cut a pending snapshot, so that the pass works even while the store does not.
+	pending bool
 	// limit is the most cuts to collect, or zero for all that are queued when the pass begins.
 	limit int
 }
@@ -59,8 +61,9 @@ func (op *operation) collectSteps(ctx context.Context, pass collection) (collect
 }
 
 // collectBeforeCapture keeps a capture from repeating the queued cuts, and a checkpoint from having to hold them.
-func (op *operation) collectBeforeCapture(ctx context.Context) error {
-	_, err := op.collectQueue(ctx, collection{wanted: guestpb.Wanted_WANTED_NEEDED})
+// pending says that the capture's own snapshot is to be pending.
+func (op *operation) collectBeforeCapture(ctx context.Context, pending bool) error {
+	_, err := op.collectQueue(ctx, collection{wanted: guestpb.Wanted_WANTED_NEEDED, pending: pending})
 	if errdefs.Is(err, errdefs.DiskFull) {
 		return nil // see collectSteps
 	}
@@ -72,7 +75,8 @@ func (op *operation) collectBeforeCapture(ctx context.Context) error {
 func (op *operation) collectOvertaken(ctx context.Context, snap *sandbox.Snapshot) error {
 	// A fork reads the operation's record while this runs.
 	aside := &operation{Service: op.Service, box: op.box}
-	if _, err := aside.collectQueue(ctx, collection{wanted: guestpb.Wanted_WANTED_BEFORE_CAPTURE}); err != nil {
+	pass := collection{wanted: guestpb.Wanted_WANTED_BEFORE_CAPTURE, pending: true}
+	if _, err := aside.collectQueue(ctx, pass); err != nil {
 		return err
 	}
 	if aside.box.Head == op.box.Head {
@@ -93,7 +97,7 @@ func (op *operation) collectQueue(ctx context.Context, pass collection) (collect
 		defer guest.Close()
 	}
 
-	c := &collector{operation: op, guest: guest}
+	c := &collector{operation: op, guest: guest, pending: pass.pending}
 	c.request = &guestpb.NextCutRequest{Wanted: pass.wanted, FindCurrent: pass.findCurrent}
 	result, err := c.run(ctx, pass.limit)
 	if err != nil {
@@ -106,7 +110,8 @@ func (op *operation) collectQueue(ctx context.Context, pass collection) (collect
 type collector struct {
 	*operation
 
-	guest *guestapi.Client
+	guest   *guestapi.Client
+	pending bool
 	// request is the next call of NextCut, which also tells the guest what became of the last cut.
 	request   *guestpb.NextCutRequest
 	restarted bool
@@ -242,7 +247,7 @@ func (c *collector) store(
 	if err != nil {
 		return err
 	}
-	if size > maxStoredAtOnce || c.box.HeadPending {
+	if c.pending || size > maxStoredAtOnce || c.box.HeadPending {
 		return c.commitPending(ctx, capture, snap, manifest, database.ChangeSet{})
 	}
 

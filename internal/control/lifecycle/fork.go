@@ -229,7 +229,7 @@ func (op *operation) fork(ctx context.Context, req ForkRequest, spec childSpec, 
 // forkRunning starts children from the present state of a running parent.
 func (op *operation) forkRunning(ctx context.Context, spec childSpec, snapshotID string) error {
 	requestedAt := time.Now()
-	if err := op.collectBeforeCapture(ctx); err != nil {
+	if err := op.collectBeforeCapture(ctx, true); err != nil {
 		return err
 	}
 	children, err := spec.records(op.box, snapshotID)

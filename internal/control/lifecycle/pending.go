@@ -62,7 +62,7 @@ func (op *operation) commitPending(
 
 // checkpointPending takes an automatic checkpoint. Storing one can take seconds, for which no fork or step should wait.
 func (op *operation) checkpointPending(ctx context.Context) error {
-	if err := op.collectBeforeCapture(ctx); err != nil {
+	if err := op.collectBeforeCapture(ctx, true); err != nil {
 		return err
 	}
 	snap, manifest, err := op.draftPending(snapshotOptions{reason: sandbox.Periodic})

@@ -72,7 +72,8 @@ func (s *Service) OpenStep(ctx context.Context, box *sandbox.Sandbox, step *sand
 	var sides []*sandbox.Snapshot
 	for _, id := range []string{step.Before, step.After} {
 		snap, err := s.DB.Snapshot(ctx, box.Team, id)
-		if errors.Is(err, database.ErrNotFound) {
+		// A sandbox can go back to its own start even if a user has deleted that snapshot.
+		if errors.Is(err, database.ErrNotFound) || err == nil && snap.Removed() && snap.ID != box.Origin {
 			return nil, prunedStepError(step.ID)
 		}
 		if err != nil {
@@ -197,5 +198,5 @@ func NoStepsError(box *sandbox.Sandbox) error {
 
 func prunedStepError(id string) error {
 	return errdefs.New(errdefs.SnapshotNotFound, "the snapshots of %s are no longer kept", id).
-		WithHint("a sandbox keeps those of its last %d steps; see the others with `paddock snapshot ls`", sandbox.KeptSteps)
+		WithHint("a sandbox keeps those of its last %d steps, unless they are deleted", sandbox.KeptSteps)
 }

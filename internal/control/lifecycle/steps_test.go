@@ -260,7 +260,7 @@ func TestStepsWaitForAStoreThatFails(t *testing.T) {
 	})
 }
 
-func TestALargeStepIsNotStoredUnderTheSandboxsLock(t *testing.T) {
+func TestNeitherAForkNorALargeStepWaitsForTheStore(t *testing.T) {
 	withSteps(t, func(t *testing.T, f *stepsFixture) {
 		f.run("touch /tmp/a")
 		f.steps()
@@ -268,10 +268,17 @@ func TestALargeStepIsNotStoredUnderTheSandboxsLock(t *testing.T) {
 		require.NoError(t, f.Guest(f.box).WriteFile("/tmp/large", strings.Repeat("x", 17<<20)))
 		end()
 		f.Faults.FailAlways(controltest.PutPack)
-		_, err := f.Lifecycle.Fork(t.Context(), f.Target(f.box), lifecycle.ForkRequest{})
-		require.NoError(t, err)
+		require.Len(t, f.steps(), 2)
+
+		small := f.in(f.Create(lifecycle.Request{}).ID)
+		small.run("touch /tmp/small")
+		for _, box := range []string{f.box, small.box} {
+			_, err := f.Lifecycle.Fork(t.Context(), f.Target(box), lifecycle.ForkRequest{})
+			require.NoError(t, err)
+		}
 		f.Faults.Disarm()
 		require.Equal(t, "large", f.changed(id))
+		require.Equal(t, []string{"small"}, small.history())
 	})
 }
 

@@ -103,7 +103,6 @@ func (s Schedule) Expired(
 	byID := sandbox.IndexSnapshots(lineage)
 
 	kept := map[string]bool{}
-	beforeStep := map[string]bool{}
 	for _, past := range pasts {
 		kept[past.Origin] = true
 		for _, rewind := range past.Rewinds {
@@ -118,7 +117,7 @@ func (s Schedule) Expired(
 		for _, snap := range latestSteps(past, lineage, byID, now.Add(-retention)) {
 			kept[snap.ID] = true
 			for _, step := range snap.Steps {
-				beforeStep[step.Before] = true
+				kept[step.Before] = true
 			}
 		}
 	}
@@ -126,8 +125,7 @@ func (s Schedule) Expired(
 	var expired []*sandbox.Snapshot
 	for _, snap := range lineage {
 		prunable := snap.Reason != sandbox.Requested && !snap.Pending
-		unwanted := snap.Removed() || (prunable && !kept[snap.ID])
-		if unwanted && !beforeStep[snap.ID] {
+		if snap.Removed() || (prunable && !kept[snap.ID]) {
 			expired = append(expired, snap)
 		}
 	}

@@ -33,7 +33,6 @@ func TestTheLatestStepsKeepBothSnapshotsAndOlderOnesThin(t *testing.T) {
 	lineage := stepsEverySecond(older+sandbox.KeptSteps, start)
 	last := lineage[len(lineage)-1]
 	latest := lineage[2*older:]
-	latest[0].RemovedAt = last.CreatedAt // a user's deletion does not take a step's start away
 	past := &sandbox.Past{Head: last.ID}
 	expiredAfter := func(age time.Duration) sandbox.SnapshotIndex {
 		expired := snapshot.Schedule{}.Expired(lineage, []*sandbox.Past{past}, last.CreatedAt.Add(age), 7*24*time.Hour)
