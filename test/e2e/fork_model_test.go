@@ -19,7 +19,7 @@ import (
 var (
 	modelSeed  = flag.Uint64("model.seed", 1, "the first seed of the tests against the model of forks")
 	modelSeeds = flag.Uint64("model.seeds", 1, "how many seeds those tests try")
-	modelMoves = flag.Int("model.moves", 32, "how many forks, pauses, kills and other moves they make for each seed")
+	modelMoves = flag.Int("model.moves", 33, "how many forks, pauses, kills and other moves they make for each seed")
 )
 
 // modelMove is something that a user, or an accident, does to one sandbox of a tree of forks.
@@ -30,7 +30,7 @@ type modelMove struct {
 }
 
 var modelMoveKinds = []modelMove{
-	{"work", 6, (*forkTree).workInBursts},
+	{"work", 4, (*forkTree).workInBursts},
 	{"churn", 1, (*forkTree).churn},
 	{"fork", 5, (*forkTree).fork},
 	{"fork during a command", 2, (*forkTree).forkDuringCommand},
@@ -38,6 +38,7 @@ var modelMoveKinds = []modelMove{
 	{"pause", 3, (*forkTree).pause},
 	{"snapshot", 3, (*forkTree).snapshot},
 	{"rewind", 4, (*forkTree).rewind},
+	{"undo", 3, (*forkTree).undo},
 	{"delete", 2, (*forkTree).delete},
 	{"kill the runner", 2, (*forkTree).killRunner},
 	{"kill the server", 1, (*forkTree).killServer},
@@ -101,9 +102,49 @@ func forEachModelSeed(t *testing.T, play func(*forkTree)) {
 
 // workInBursts writes again while the snapshots of the earlier commands are still waiting to be stored.
 func (f *forkTree) workInBursts(m *treeMember) {
+	marks := []int{m.mark()}
+	var commands []string
 	for range 3 {
-		f.work(m, 60)
+		commands = append(commands, f.work(m, 60))
+		marks = append(marks, m.mark())
 	}
+
+	for i, command := range commands {
+		step, err := m.box.Step(f.t.Context(), command)
+		require.NoError(f.t, err)
+		before, _ := f.markOf(step.Before)
+		after, _ := f.markOf(step.After)
+		require.Equal(f.t, marks[i:i+2], []int{before, after}, "the marks on both sides of %+v", step)
+		if i == 0 {
+			require.True(f.t, f.checkSnapshot(step.After))
+		}
+	}
+}
+
+// undo takes back a command, and sometimes takes back the undo too. An undo refuses to replace files that are open for
+// writing, so the processes let go of theirs.
+func (f *forkTree) undo(m *treeMember) {
+	f.run(m, func(b *forkmodel.Batch) {
+		b.LetGo()
+		b.CheckAll()
+	})
+	marks := []int{m.mark()}
+	step := f.run(m, func(b *forkmodel.Batch) {
+		b.Change(1 + f.random.IntN(80))
+		b.LetGo()
+		b.CheckAll()
+	})
+	marks = append(marks, m.mark())
+
+	for _, mark := range marks[:1+f.random.IntN(2)] {
+		result, err := m.box.Undo(f.t.Context(), paddock.UndoRequest{Command: step})
+		require.NoError(f.t, err)
+		f.notef("  %s has undone %s, and is back at mark %d", m.box.ID, step, mark)
+		step = result.ID
+		m.model = f.marked[mark].CopyForUndo()
+		m.recoverable = append(m.recoverable, mark)
+	}
+	f.run(m, (*forkmodel.Batch).CheckAll)
 }
 
 // churn leaves most of the sandbox's generations dead, so that its next checkpoint moves what still lives in them.

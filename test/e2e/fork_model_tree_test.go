@@ -31,6 +31,9 @@ type forkTree struct {
 	checked map[string]bool
 }
 
+// modelDir is a small directory of the template, so the model also changes, hides and replaces the template's files.
+const modelDir = "/usr/share/git-core"
+
 // midBatch is the mark of a sandbox that is being changed.
 const midBatch = 0
 
@@ -66,12 +69,15 @@ func newForkTree(t *testing.T, seed uint64) *forkTree {
 	require.NoError(t, err)
 	compile := "gcc -O1 -xc -o helper - && touch " + forkmodel.MarkFile
 	requireRun(t, box, paddock.CommandRequest{Script: compile, Stdin: forkmodel.Helper})
-	first := &treeMember{box: box, model: forkmodel.New()}
+	res := callOn(t, server.Client.Endpoint(), "GET /v1/sandboxes/"+box.ID+"/files/archive?path="+modelDir, "")
+	model, err := forkmodel.FromTemplate(modelDir, strings.NewReader(res.body))
+	require.NoError(t, err)
+	first := &treeMember{box: box, model: model}
 	tree.members = append(tree.members, first)
 	tree.run(first, func(b *forkmodel.Batch) {
 		b.CheckEmptyDisk()
 		b.Plant()
-		b.Change(100)
+		b.Change(20)
 		b.CheckAll()
 	})
 	snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
@@ -92,11 +98,16 @@ func (f *forkTree) someMember() *treeMember { return f.members[f.random.IntN(len
 // command returns the command that runs a batch.
 func (f *forkTree) command(m *treeMember, batch *forkmodel.Batch) paddock.CommandRequest {
 	fmt.Fprintf(f.log, "== in %s, towards mark %d\n%s", m.box.ID, len(f.marked), batch.Input())
-	return paddock.CommandRequest{Argv: append([]string{"./helper"}, batch.Args("/dev/shm")...), Stdin: batch.Input()}
+	return paddock.CommandRequest{
+		Argv:  append([]string{"./helper"}, batch.Args("/dev/shm")...),
+		Stdin: batch.Input(),
+		User:  "root",
+		Cwd:   "/home/user",
+	}
 }
 
-// run runs a batch as one command, and checks the replies.
-func (f *forkTree) run(m *treeMember, add func(*forkmodel.Batch)) {
+// run runs a batch as one command, checks the replies, and returns the command's ID.
+func (f *forkTree) run(m *treeMember, add func(*forkmodel.Batch)) string {
 	f.t.Helper()
 	batch := m.model.Begin(f.random)
 	batch.CheckDisk()
@@ -108,6 +119,7 @@ func (f *forkTree) run(m *treeMember, add func(*forkmodel.Batch)) {
 	require.NoError(f.t, batch.Verify(result.Stdout), "in %s, towards mark %d. %s%s",
 		m.box.ID, len(f.marked), result.Stderr, result.Notice)
 	f.recordMark(m)
+	return result.ID
 }
 
 func (f *forkTree) recordMark(m *treeMember) {
@@ -117,9 +129,9 @@ func (f *forkTree) recordMark(m *treeMember) {
 
 // work makes up to the given number of changes. It often checks nothing beforehand, so that a write is the first use of
 // a shared page or of an idle directory.
-func (f *forkTree) work(m *treeMember, most int) {
+func (f *forkTree) work(m *treeMember, most int) (command string) {
 	f.t.Helper()
-	f.run(m, func(b *forkmodel.Batch) {
+	return f.run(m, func(b *forkmodel.Batch) {
 		if f.oneIn(2) {
 			b.CheckSome()
 		}
@@ -207,7 +219,7 @@ func (f *forkTree) checkSnapshot(id string) bool {
 	if !known {
 		return false
 	}
-	route := fmt.Sprintf("GET /v1/snapshots/%s/files/archive?path=%s", id, forkmodel.TreeDir)
+	route := fmt.Sprintf("GET /v1/snapshots/%s/files/archive?path=%s", id, modelDir)
 	res := callOn(f.t, f.server.Client.Endpoint(), route, "")
 	if res.StatusCode == http.StatusNotFound && res.problem(f.t).Code == "snapshot_not_found" {
 		return false

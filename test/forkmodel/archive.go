@@ -12,48 +12,73 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// CheckArchive checks a tar file of TreeDir's contents: the names, types and permissions, and the content of each file.
+// FromTemplate returns the model of a directory of a sandbox's template, given a tar file of its contents. The
+// directory must have no hard links.
+func FromTemplate(dir string, archive io.Reader) (*Model, error) {
+	m := New(dir, 0o755)
+	m.root.fromTemplate = true
+	places := map[string]place{dir: m.top()}
+	err := m.readArchive(archive, func(name string, found *node) error {
+		found.fromTemplate = true
+		at := places[path.Dir(name)].child(path.Base(name))
+		m.put(at, found)
+		at.node = found
+		places[name] = at
+		return nil
+	})
+	return m, err
+}
+
+// CheckArchive checks a tar file of the tree's contents: the names, types and permissions, and each file's content.
 func (m *Model) CheckArchive(archive io.Reader) error {
 	missing := map[string]*node{}
 	for _, at := range below(m.top())[1:] {
 		missing[at.path] = at.node
 	}
+	err := m.readArchive(archive, func(name string, found *node) error {
+		expected := missing[name]
+		if expected == nil {
+			return fmt.Errorf("%s should not exist", name)
+		}
+		delete(missing, name)
+		return same(fmt.Sprintf("%s (node %d)", name, expected.id), found.summary(), expected.summary())
+	})
+	if err == nil && len(missing) > 0 {
+		return fmt.Errorf("%v should exist", slices.Sorted(maps.Keys(missing)))
+	}
+	return err
+}
 
-	reader := tar.NewReader(archive)
+func (n *node) summary() string {
+	return fmt.Sprintf("%o %s %d%s", n.mode, n.target, n.size, sums(read(n.content.at, 0, n.size)))
+}
+
+// readArchive calls visit with a new node for each entry of a tar file of the tree's contents.
+func (m *Model) readArchive(content io.Reader, visit func(name string, found *node) error) error {
+	kinds := map[byte]uint32{tar.TypeReg: unix.S_IFREG, tar.TypeDir: unix.S_IFDIR, tar.TypeSymlink: unix.S_IFLNK}
+	reader := tar.NewReader(content)
 	for {
 		header, err := reader.Next()
 		if errors.Is(err, io.EOF) {
-			break
+			return nil
 		}
 		if err != nil {
 			return err
 		}
-		name := path.Join(TreeDir, header.Name)
-		if name == TreeDir {
+		name := path.Join(m.dir, header.Name)
+		if name == m.dir {
 			continue
 		}
-		if missing[name] == nil {
-			return fmt.Errorf("%s should not exist", name)
+		data, err := io.ReadAll(reader)
+		if err != nil {
+			return err
 		}
-		if err := missing[name].checkEntry(header, reader); err != nil {
-			return fmt.Errorf("%s (node %d): %w", name, missing[name].id, err)
-		}
-		delete(missing, name)
-	}
-	if len(missing) > 0 {
-		return fmt.Errorf("%v should exist", slices.Sorted(maps.Keys(missing)))
-	}
-	return nil
-}
 
-func (n *node) checkEntry(header *tar.Header, content io.Reader) error {
-	kinds := map[byte]int64{tar.TypeReg: unix.S_IFREG, tar.TypeDir: unix.S_IFDIR, tar.TypeSymlink: unix.S_IFLNK}
-	data, err := io.ReadAll(content)
-	if err != nil {
-		return err
+		found := m.newNode(kinds[header.Typeflag] | uint32(header.Mode))
+		found.target = header.Linkname
+		m.write(found, 0, data)
+		if err := visit(name, found); err != nil {
+			return err
+		}
 	}
-	const format = "%o %s %d%s"
-	return same("the mode, target and content",
-		fmt.Sprintf(format, kinds[header.Typeflag]|header.Mode, header.Linkname, len(data), sums(data)),
-		fmt.Sprintf(format, n.mode, n.target, n.size, sums(read(n.content.at, 0, n.size))))
 }

@@ -163,14 +163,19 @@ func (b *Batch) Mark(number int) {
 	b.close(scratchFD)
 }
 
-// Clear removes all of the tree's files, and ends all processes but the first, which lets go of everything.
-func (b *Batch) Clear() {
+// LetGo ends all processes but the first, which closes and unmaps everything.
+func (b *Batch) LetGo() {
 	for len(b.model.processes) > 1 {
 		b.process = b.model.processes[1]
 		b.exit()
 	}
 	b.process = b.model.processes[0]
 	b.release()
+}
+
+// Clear lets go of all files, and removes them.
+func (b *Batch) Clear() {
+	b.LetGo()
 	for _, name := range b.model.root.names() {
 		b.removeAll(b.model.top().child(name))
 	}

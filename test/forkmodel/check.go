@@ -132,10 +132,16 @@ func (b *Batch) describes(n *node) func(string) error {
 			errs = append(errs, same("the mode, link count and attribute", fields[metadataField], metadata))
 		}
 		if n.is(unix.S_IFDIR) {
-			errs = append(errs, n.order.observe("the order of the entries", version, gotContent))
 			gotContent = strings.Join(slices.Sorted(slices.Values(namesIn(gotContent))), " ")
 		}
 		errs = append(errs, same("the content", gotContent, content))
+		if n.fromTemplate {
+			return errors.Join(errs...)
+		}
+
+		if n.is(unix.S_IFDIR) {
+			errs = append(errs, n.order.observe("the order of the entries", version, fields[contentField]))
+		}
 		if named {
 			errs = append(errs, b.model.observeInode(n, fields[inodeField]))
 		}

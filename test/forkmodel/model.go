@@ -16,16 +16,12 @@ import (
 //go:embed helper/helper.c
 var Helper string
 
-// These names are relative to the helper's working directory.
-const (
-	// TreeDir is the directory that the model describes.
-	TreeDir = "tree"
-	// MarkFile has the number that was last given to Batch.Mark, as its size.
-	MarkFile = "mark"
-)
+// MarkFile is in the helper's working directory. Its size is the number that was last given to Batch.Mark.
+const MarkFile = "mark"
 
 // Model is the expected state of one sandbox.
 type Model struct {
+	dir       string
 	root      *node
 	processes []*process
 	// lastID is the last number that was given to a node or a process.
@@ -37,8 +33,13 @@ type Model struct {
 	emptyDisk fact
 }
 
-// New returns the model of a sandbox that has no tree and no helper yet. Its first batch must call Plant.
-func New() *Model { return &Model{} }
+// New returns the model of an empty directory, and of a helper that has not been started yet.
+func New(dir string, permissions uint32) *Model {
+	m := &Model{dir: dir}
+	m.root = m.newNode(unix.S_IFDIR | permissions)
+	m.root.links = 1
+	return m
+}
 
 // node is a file, a directory, a symbolic link, or shared memory, which is a file that never had a name.
 type node struct {
@@ -51,6 +52,10 @@ type node struct {
 	content   pages
 	target    string
 	children  map[string]*node
+	// formerNames has the names that have been removed from a directory.
+	formerNames []string
+	// fromTemplate marks a node of the template. An overlay gives it new times and a new inode when it is first changed.
+	fromTemplate bool
 	// memfd marks a file from memfd_create. Kernels differ in the metadata that they give such a file.
 	memfd bool
 
@@ -121,7 +126,7 @@ func (m *Model) Copy() *Model {
 // again.
 func (m *Model) CopyFiles() *Model {
 	copies := nodeCopies{}
-	other := &Model{root: copies.of(m.root), lastID: m.lastID, emptyDisk: m.emptyDisk}
+	other := &Model{dir: m.dir, root: copies.of(m.root), lastID: m.lastID, emptyDisk: m.emptyDisk}
 	for _, n := range copies {
 		if n.mapped {
 			n.mtime = fact{}
@@ -130,6 +135,19 @@ func (m *Model) CopyFiles() *Model {
 		n.ctime = fact{}
 		n.order = fact{}
 		n.mapped = false
+	}
+	return other
+}
+
+// CopyForUndo returns the model of a sandbox in which an undo has brought these files back. No process may have had a
+// file open or mapped, either in this model or before the undo.
+func (m *Model) CopyForUndo() *Model {
+	other := m.CopyFiles()
+	other.processes = []*process{{}}
+	for _, at := range below(other.top()) {
+		if at.node.is(unix.S_IFDIR) {
+			at.node.mtime = fact{}
+		}
 	}
 	return other
 }
@@ -184,7 +202,7 @@ func (p place) child(name string) place {
 	return place{path: p.path + "/" + name, dir: p.node, name: name, node: p.node.children[name]}
 }
 
-func (m *Model) top() place { return place{path: TreeDir, node: m.root} }
+func (m *Model) top() place { return place{path: m.dir, node: m.root} }
 
 // below lists a place and everything below it, with each directory before its children.
 func below(top place) []place {
@@ -206,6 +224,7 @@ func (m *Model) put(at place, n *node) {
 		old.links--
 		old.version++
 		delete(at.dir.children, at.name)
+		at.dir.formerNames = append(slices.Clip(at.dir.formerNames), at.name)
 	}
 	if n != nil {
 		n.links++

@@ -26,7 +26,9 @@ func TestTheModelAgreesWithLinux(t *testing.T) {
 	compiled := harness.Run(compile)
 	require.Zero(t, compiled.Status, compiled.Stderr)
 
-	model := forkmodel.New()
+	tree := filepath.Join(dir, "tree")
+	require.NoError(t, os.Mkdir(tree, 0o700))
+	model := forkmodel.New(tree, 0o700)
 	random := rand.New(rand.NewPCG(1, 0))
 	run := func(add func(*forkmodel.Batch)) error {
 		batch := model.Begin(random)
@@ -48,6 +50,6 @@ func TestTheModelAgreesWithLinux(t *testing.T) {
 		model = model.Copy()
 	}
 
-	require.NoError(t, os.WriteFile(filepath.Join(dir, forkmodel.TreeDir, "stray"), nil, 0o644))
+	require.NoError(t, os.WriteFile(filepath.Join(tree, "stray"), nil, 0o644))
 	require.ErrorContains(t, run((*forkmodel.Batch).CheckAll), "stray")
 }

@@ -24,19 +24,15 @@ var treeOperations = []operation{
 // names is short, so that names are often used again. Some of them sort differently as names than within paths.
 var names = []string{"a", "a-", "a.b", "a0", "B", "c", "d", "e", "f", "g", "é", ".h", "~"}
 
-// coldDir is a directory that operations and checks seldom visit, so it stays untouched for many checkpoints.
-const coldDir = TreeDir + "/cold"
+// coldDir returns a directory that operations and checks seldom visit, so it stays untouched for many checkpoints.
+func (m *Model) coldDir() string { return m.dir + "/cold" }
 
 // maxPlaces bounds the size of the tree.
 const maxPlaces = 200
 
-// Plant creates the tree. Many of its files have a second name in a directory that is seldom visited.
+// Plant fills the tree. Many of its files have a second name in a directory that is seldom visited.
 func (b *Batch) Plant() {
-	b.call(0, unix.SYS_MKDIRAT, unix.AT_FDCWD, TreeDir, 0o755)
-	b.model.root = b.model.newNode(unix.S_IFDIR | 0o755)
-	b.model.root.links = 1
 	top := b.model.top()
-
 	cold := b.mkdirAt(top.child("cold"))
 	for i, name := range names[:4] {
 		hot := b.mkdirAt(top.child(name))
@@ -62,7 +58,7 @@ func (b *Batch) somePlace(kinds ...uint32) place {
 	visitsCold := b.oneIn(12)
 	return pick(b, slices.DeleteFunc(below(b.model.top())[1:], func(p place) bool {
 		wrongKind := len(kinds) > 0 && !slices.ContainsFunc(kinds, p.node.is)
-		return wrongKind || (within(p.path, coldDir) && !visitsCold)
+		return wrongKind || (within(p.path, b.model.coldDir()) && !visitsCold)
 	}))
 }
 
@@ -76,7 +72,13 @@ func (b *Batch) someDirectory() place {
 }
 
 // someName returns a random name in a random directory. The name may be taken.
-func (b *Batch) someName() place { return b.someDirectory().child(pick(b, names)) }
+func (b *Batch) someName() place {
+	dir := b.someDirectory()
+	if len(dir.node.formerNames) > 0 && b.oneIn(3) {
+		return dir.child(pick(b, dir.node.formerNames))
+	}
+	return dir.child(pick(b, names))
+}
 
 func (b *Batch) isFull() bool { return len(below(b.model.top())) > maxPlaces }
 
@@ -141,7 +143,7 @@ func (b *Batch) linkAt(at, from place) {
 
 func (b *Batch) remove() {
 	switch at := b.somePlace(); {
-	case at.node == nil || at.path == coldDir:
+	case at.node == nil || at.path == b.model.coldDir():
 	case len(at.node.children) > 0 && !b.oneIn(4):
 		b.call(unix.ENOTEMPTY, unix.SYS_UNLINKAT, unix.AT_FDCWD, at.path, unix.AT_REMOVEDIR)
 	default:
@@ -161,14 +163,14 @@ func (b *Batch) removeAll(top place) {
 }
 
 // canMove reports whether two places are unrelated enough for a rename between them.
-func canMove(from, to place) bool {
-	return from.node != nil && from.node != to.node && from.path != coldDir && to.path != coldDir &&
+func (m *Model) canMove(from, to place) bool {
+	return from.node != nil && from.node != to.node && from.path != m.coldDir() && to.path != m.coldDir() &&
 		!within(to.path, from.path) && !within(from.path, to.path)
 }
 
 func (b *Batch) rename() {
 	from, to := b.somePlace(), b.someName()
-	if !canMove(from, to) {
+	if !b.model.canMove(from, to) {
 		return
 	}
 	var result any = 0
@@ -186,7 +188,7 @@ func (b *Batch) rename() {
 
 func (b *Batch) exchange() {
 	from, to := b.somePlace(), b.somePlace()
-	if to.node == nil || !canMove(from, to) {
+	if to.node == nil || !b.model.canMove(from, to) {
 		return
 	}
 	b.model.put(from, to.node)
