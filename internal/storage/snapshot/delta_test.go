@@ -230,7 +230,8 @@ func TestSmallWritesToALargeFileCostLittle(t *testing.T) {
 			file.write(m.random.IntN(size/pageSize)*pageSize, m.randomBytes(pageSize-1))
 		}},
 		"half-empty database": {halfEmpty: true, change: func(m *model, file *inode) {
-			file.write(m.random.IntN(20)*16*pageSize, m.randomBytes(pageSize-1-m.random.IntN(pageSize/2)))
+			// Filling the last page of a chunk moves every later boundary that splitting the whole file would find.
+			file.write((8*m.random.IntN(40)+7)*pageSize, m.randomBytes(pageSize-1))
 		}},
 	} {
 		t.Run(title, func(t *testing.T) {
