@@ -200,9 +200,20 @@ func (op *operation) captureWithVolumes(
 	return response, err
 }
 
-// requestCapture has the runner copy the guest's state into a snapshot's capture. It sets the snapshot's time to the
-// instant of the capture, or to a moment before it.
+// requestCapture captures the guest, and makes the snapshot follow any steps that ended just before.
 func (op *operation) requestCapture(
+	ctx context.Context, snap *sandbox.Snapshot, request *runnerpb.CaptureRequest,
+) (*runnerpb.CaptureResponse, error) {
+	response, err := op.captureGuest(ctx, snap, request)
+	if err != nil {
+		return nil, err
+	}
+	return response, op.collectOvertaken(ctx, snap)
+}
+
+// captureGuest has the runner copy the guest's state into a snapshot's capture. It sets the snapshot's time to the
+// instant of the capture, or to a moment before it.
+func (op *operation) captureGuest(
 	ctx context.Context, snap *sandbox.Snapshot, request *runnerpb.CaptureRequest,
 ) (*runnerpb.CaptureResponse, error) {
 	if request.GetMemory() && op.box.GPU != "" {
@@ -221,9 +232,6 @@ func (op *operation) requestCapture(
 		return nil, fmt.Errorf("capture the guest: %w", err)
 	}
 	snap.CreatedAt = snap.CreatedAt.Add(response.GetRunning().AsDuration().Truncate(time.Millisecond))
-	if err := op.collectOvertaken(ctx, snap); err != nil {
-		return nil, err
-	}
 	return response, nil
 }
 

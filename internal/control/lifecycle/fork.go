@@ -253,6 +253,9 @@ func (op *operation) forkRunning(ctx context.Context, spec childSpec, snapshotID
 	allPrepared := false
 	record := func(ctx context.Context, prepared []*preparedRunner) ([]*sandbox.Sandbox, error) {
 		allPrepared = true
+		if err := parent.awaitSteps(); err != nil {
+			return nil, err
+		}
 		captured, _ := parent.await() // no runner would have been prepared after an error
 		children, err := op.finalRecords(ctx, spec, snap.ID, captured.branches.Mounts)
 		if err != nil {
@@ -265,7 +268,8 @@ func (op *operation) forkRunning(ctx context.Context, spec childSpec, snapshotID
 	}
 	err = op.start(ctx, startPlan{boxes: children, from: parent, requestedAt: requestedAt, record: record})
 
-	captured, _ := parent.await() // the capture must be over before it is cleaned up
+	_ = parent.awaitSteps() // the capture must be over before it is cleaned up
+	captured, _ := parent.await()
 	// If a write of unknown outcome was not made after all, a sweep removes the branches.
 	if err != nil && !errors.Is(err, database.ErrCommitUnknown) {
 		op.Volumes.Abandon(captured.branches)

@@ -25,6 +25,9 @@ type parentSource struct {
 	captureID string
 	// await returns when the parent has been captured. It may be called many times.
 	await func() (*capturedParent, error)
+	// awaitSteps returns when the snapshot also follows the steps that ended just before the capture. A guest is slow to
+	// answer after a checkpoint, so the children are restored meanwhile.
+	awaitSteps func() error
 }
 
 // capturedParent is the state that the children of a fork get.
@@ -35,7 +38,7 @@ type capturedParent struct {
 }
 
 // captureParent begins, in the background, to capture the operation's sandbox for a snapshot that is not stored yet.
-// The caller must call the source's await before it removes the capture.
+// The caller must call the source's awaitSteps before it removes the capture.
 func (op *operation) captureParent(
 	ctx context.Context, snap *sandbox.Snapshot, childIDs []string,
 ) (*parentSource, error) {
@@ -46,7 +49,7 @@ func (op *operation) captureParent(
 	await := sync.OnceValues(func() (*capturedParent, error) {
 		captured := &capturedParent{branches: &volumes.Fork{}}
 		request := &runnerpb.CaptureRequest{Base: snap.Parent, Memory: true, Branch: volumes.Writable(op.box)}
-		response, err := op.requestCapture(ctx, snap, request)
+		response, err := op.captureGuest(ctx, snap, request)
 		if err != nil {
 			return captured, err
 		}
@@ -55,8 +58,14 @@ func (op *operation) captureParent(
 		snap.Volumes = captured.branches.Versions
 		return captured, err
 	})
-	go await() //nolint:errcheck // every later call returns the same result
-	return &parentSource{op: op, template: template, captureID: snap.ID, await: await}, nil
+	awaitSteps := sync.OnceValue(func() error {
+		if _, err := await(); err != nil {
+			return err
+		}
+		return op.collectOvertaken(ctx, snap)
+	})
+	go awaitSteps() //nolint:errcheck // every later call returns the same result
+	return &parentSource{op: op, template: template, captureID: snap.ID, await: await, awaitSteps: awaitSteps}, nil
 }
 
 func (p *parentSource) parallelism() int { return p.op.Fleet.MaxParallelStarts() / 2 }
