@@ -113,6 +113,24 @@ func testAbandoningAChain(t *testing.T, db *database.DB) {
 	require.ErrorIs(t, db.Commit(ctx, database.ChangeSet{Snapshot: pending("late", "child")}), database.ErrParentGone)
 }
 
+func testGenerations(t *testing.T, db *database.DB) {
+	ctx := t.Context()
+	snap := sampleSnapshot("checkpoint", "", sandbox.Periodic)
+	snap.Generations = map[string][]byte{"pages": {0, 255}}
+	require.NoError(t, db.Commit(ctx, database.ChangeSet{Snapshot: snap}))
+	part, err := db.Generation(ctx, snap.Lineage, "pages")
+	require.NoError(t, err)
+	require.Equal(t, snap.Generations["pages"], part)
+	_, err = db.Generation(ctx, "another lineage", "pages")
+	require.ErrorIs(t, err, database.ErrNotFound)
+
+	_, err = db.PurgeSnapshots(ctx, []*sandbox.Snapshot{snap})
+	require.NoError(t, err)
+	found, err := db.LineageHasGenerations(ctx, snap.Lineage)
+	require.NoError(t, err)
+	require.False(t, found)
+}
+
 func testPacks(t *testing.T, db *database.DB) {
 	ctx := t.Context()
 	reserved := &database.Pack{ID: "reserved", Key: "key", Contents: []byte("toc")}

@@ -50,6 +50,7 @@ func Run(t *testing.T, open func(*testing.T) *database.DB) {
 		"Sessions":           testSessions,
 		"Snapshots":          testSnapshots,
 		"AbandoningAChain":   testAbandoningAChain,
+		"Generations":        testGenerations,
 		"StaleWrites":        testStaleWrites,
 		"StorageMetering":    testStorageMetering,
 		"Sweeps":             testSweeps,
