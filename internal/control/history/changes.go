@@ -29,7 +29,8 @@ type Query struct {
 	Path string
 	// Diffs asks for a unified diff of each text file.
 	Diffs bool
-	Skip  int
+	// At is the Next of the previous page.
+	At    Position
 	Limit int
 	// Except returns true for the paths to leave out.
 	Except func(path string, isDir bool) bool
@@ -63,8 +64,9 @@ type Changes struct {
 	From  string
 	To    string
 	Items []Change
-	// More says that another page follows.
+	// More says that another page follows, at the position Next.
 	More bool
+	Next Position
 }
 
 // Changes compares two states of a sandbox. To see the current state of a running sandbox, it takes an automatic
@@ -162,7 +164,7 @@ func idOf(snap *sandbox.Snapshot) string {
 func (s *Service) Between(
 	ctx context.Context, box *sandbox.Sandbox, from, to *sandbox.Snapshot, q Query,
 ) (*Changes, error) {
-	page := &pageBuilder{query: q, toSkip: q.Skip}
+	page := newPageBuilder(q, q.At)
 	// A snapshot that was taken during an undo has that undo's staging directory.
 	page.query.Except = func(path string, isDir bool) bool {
 		return sandbox.IsWithin(path, guestapi.UndoDir) || (q.Except != nil && q.Except(path, isDir))
@@ -192,7 +194,7 @@ func (s *Service) Between(
 	if err != nil && !more {
 		return nil, err
 	}
-	return &Changes{From: idOf(from), To: to.ID, Items: page.items, More: more}, nil
+	return &Changes{From: idOf(from), To: to.ID, Items: page.items, More: more, Next: page.next}, nil
 }
 
 // Compare calls fn with the comparison of two snapshots, which is valid until fn returns. fn also gets the given paths

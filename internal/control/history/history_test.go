@@ -86,7 +86,7 @@ func TestChangesArePagedAndFiltered(t *testing.T) {
 	require.NoError(t, f.Guest(f.box.ID).WriteFile("/home/user/dir/binary", "\x00\x01"))
 	require.NoError(t, f.Guest(f.box.ID).Symlink("/home/user", "/tmp/link"))
 
-	page, lines := f.changes(history.Query{Skip: 1, Limit: 2})
+	page, lines := f.changes(history.Query{At: history.Position{Skip: 1}, Limit: 2})
 	require.Equal(t, []string{"added /home/user/b", "added /home/user/c"}, lines)
 	require.True(t, page.More)
 

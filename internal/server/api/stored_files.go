@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"strings"
 
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
@@ -61,11 +63,17 @@ type listChangesInput struct {
 func (s *server) listChanges(ctx context.Context, in *listChangesInput) (*response[paddock.ChangesPage], error) {
 	query := history.Query{From: in.From, To: in.To, Step: in.Command, Path: in.Path, Diffs: in.Diffs, Limit: in.Limit}
 	// The cursor also holds the later snapshot, so that every page compares the same two states.
-	skip, err := in.skip(&query.To)
+	var err error
+	query.At.Skip, err = in.skip(&query.To)
 	if err != nil {
 		return nil, err
 	}
-	query.Skip = skip
+	if to, start, found := strings.Cut(query.To, ":"); found && in.Cursor != "" {
+		query.To = to
+		if query.At.Start, err = url.QueryUnescape(start); err != nil {
+			return nil, errBadCursor()
+		}
+	}
 	changes, err := s.History.Changes(ctx, in.target(ctx), query)
 	if err != nil {
 		return nil, err
@@ -74,7 +82,8 @@ func (s *server) listChanges(ctx context.Context, in *listChangesInput) (*respon
 	page := paddock.ChangesPage{From: changes.From, To: changes.To}
 	page.Items = convertAll(changes.Items, changeInfo)
 	if changes.More {
-		page.NextCursor = encodeCursor(fmt.Appendf(nil, "%d %s", skip+len(changes.Items), changes.To))
+		start := url.QueryEscape(changes.Next.Start)
+		page.NextCursor = encodeCursor(fmt.Appendf(nil, "%d %s:%s", changes.Next.Skip, changes.To, start))
 	}
 	return respondWith(page, nil)
 }
