@@ -10,7 +10,7 @@ type StorageInfo struct {
 	Schedule        []Tier   `json:"schedule" nullable:"false" doc:"Which automatic snapshots are kept. The first tier also sets how often they are taken. Empty if periodic snapshots are off."`
 	Retention       Duration `json:"retention" doc:"The age at which the team's oldest automatic snapshots are deleted"`
 	CheckpointEvery Duration `json:"checkpoint_every" doc:"The minimum time between periodic checkpoints. 0 means that none are taken."`
-	CheckpointMax   Size     `json:"checkpoint_max" doc:"The most memory and disk space that a sandbox can use and still get periodic checkpoints"`
+	CheckpointMax   Size     `json:"checkpoint_max" doc:"The most memory and disk space that a microVM can use and still get periodic checkpoints"`
 	Team            Stored   `json:"team"`
 	All             *Stored  `json:"all,omitempty" doc:"The totals for all teams. Only an operator sees them."`
 }

@@ -40,7 +40,7 @@ func newStorageShowCommand(out *output.Printer) *cobra.Command {
 			checkpoints := "off"
 			if info.CheckpointEvery > 0 && len(tiers) > 0 {
 				interval := output.Duration(info.CheckpointEvery)
-				checkpoints = fmt.Sprintf("at most every %s, up to %s", interval, info.CheckpointMax)
+				checkpoints = fmt.Sprintf("at most every %s, in a microVM only up to %s", interval, info.CheckpointMax)
 			}
 
 			rows := [][]string{

@@ -1332,7 +1332,7 @@ export interface StorageInfo {
   retention: number;
   /** The minimum time between periodic checkpoints. 0 means that none are taken. In seconds. */
   checkpointEvery: number;
-  /** The most memory and disk space that a sandbox can use and still get periodic checkpoints. In bytes. */
+  /** The most memory and disk space that a microVM can use and still get periodic checkpoints. In bytes. */
   checkpointMax: number;
   team: Stored;
   /** The totals for all teams. Only an operator sees them. */

@@ -1359,7 +1359,7 @@ class StorageInfo:
     checkpoint_every: float
     """The minimum time between periodic checkpoints. 0 means that none are taken. In seconds."""
     checkpoint_max: int
-    """The most memory and disk space that a sandbox can use and still get periodic checkpoints. In bytes."""
+    """The most memory and disk space that a microVM can use and still get periodic checkpoints. In bytes."""
     team: Stored
     all: Stored | None
     """The totals for all teams. Only an operator sees them."""
