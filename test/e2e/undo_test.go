@@ -184,6 +184,24 @@ func TestUndoRefusesToOverwriteLaterWork(t *testing.T) {
 	requireRefusal(t, box, step, `"/home/user/background" was changed`)
 }
 
+func TestLookingAtARepositoryNeitherBlocksNorUsesUpAnUndo(t *testing.T) {
+	t.Parallel()
+	box := newBox(t)
+	const commit = "git -c user.name=n -c user.email=n@mock.test commit -qam "
+	runStep(t, box, "git init -q repo; cd repo; echo 1 > a; echo 1 > b; git add .; "+commit+"first")
+	second := runStep(t, box, "cd repo; echo 2 > a; "+commit+"second")
+	runStep(t, box, "touch -d yesterday repo/b")
+	look := runStep(t, box, "git -C repo status")
+	require.Equal(t, []string{"changed /home/user/repo/.git/index"},
+		changes(t, box, paddock.ChangesRequest{Command: look}))
+
+	requireRefusal(t, box, look, "changed no file")
+	redo := undo(t, box, second).ID
+	require.Equal(t, "first\n1", sh(t, box, "cd repo; git status --short; git log --format=%s; cat a"))
+	runStep(t, box, "cd repo; git update-index --chmod=+x b")
+	requireRefusal(t, box, redo, `/.git/index" was changed`)
+}
+
 func TestUndoOnAFullDiskChangesNothing(t *testing.T) {
 	t.Parallel()
 	box := createOn(t, shared.Client, paddock.CreateRequest{Disk: 64 * paddock.MiB})

@@ -265,7 +265,7 @@ func TestAReadOnlyKeyCanCallOnlyTheToolsThatRead(t *testing.T) {
 		reader := &apikey.Key{Team: m.Caller.Team, Scopes: []apikey.Scope{apikey.Read}}
 		listed, err := m.Tools.List(reader)
 		require.NoError(t, err)
-		require.Len(t, listed, 12)
+		require.Len(t, listed, 14)
 
 		for _, tool := range append(listed, paddock.Tool{Name: "unknown"}) {
 			_, err := m.Tools.Call(t.Context(), sandboxes.Target{Caller: reader, Ref: m.box.ID}, toolCall(tool.Name, nil))

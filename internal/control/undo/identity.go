@@ -70,8 +70,8 @@ func (p *plan) wasRenamed(ctx context.Context, from, to *edit) (bool, error) {
 	for i := range taken {
 		before, after := taken[i].wanted, left[i].expected
 		sameName := taken[i].path[len(from.path):] == left[i].path[len(to.path):]
-		sameAccess := before.Mode == after.Mode && before.UID == after.UID && before.GID == after.GID
-		if !sameName || !sameAccess || snapshot.Relinked(before, after) || snapshot.DifferInDetail(before, after) {
+		differ := !sameAccess(before, after) || snapshot.Relinked(before, after) || snapshot.DifferInDetail(before, after)
+		if !sameName || differ {
 			return false, nil
 		}
 		same, err := p.comparison.SameContent(ctx, before, after)
@@ -122,4 +122,8 @@ func linkTo(source string, edits []*edit) {
 	for _, e := range edits {
 		e.source = source
 	}
+}
+
+func sameAccess(a, b *snapshot.File) bool {
+	return a.Mode == b.Mode && a.UID == b.UID && a.GID == b.GID
 }

@@ -86,6 +86,13 @@ func (p *plan) add(ctx context.Context, change snapshot.Change) error {
 		return err
 	}
 	e.rewritten = !sameContent && e.wanted.Is(syscall.S_IFREG) && e.expected.Is(syscall.S_IFREG)
+	if mayBeGitIndex(e.wanted) && mayBeGitIndex(e.expected) {
+		refreshed, err := p.onlyRefreshed(ctx, e)
+		if err != nil || refreshed {
+			return err
+		}
+		e.rewritten = false // Git compares the index's time with those of the files, to find the entries that are in doubt.
+	}
 	if sameContent && !snapshot.Relinked(e.wanted, e.expected) {
 		e.action = update
 	} else if e.expected.Is(syscall.S_IFDIR) && p.leadsToException(e.path) {

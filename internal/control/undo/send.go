@@ -74,11 +74,7 @@ func (s *sender) sendEdit(e *edit, touch bool) error {
 		Touch:    touch,
 	}
 	if e.needsDigest() {
-		err := s.expected.Read(e.expected, func(offset int64, data []byte) error {
-			s.digest.Add(offset, data)
-			return nil
-		})
-		if err != nil {
+		if err := s.addToDigest(e.expected); err != nil {
 			return err
 		}
 		message.Expected.Digest = s.digest.Finish()
@@ -92,6 +88,18 @@ func (s *sender) sendEdit(e *edit, touch bool) error {
 	}
 	return s.wanted.Read(e.wanted, func(offset int64, data []byte) error {
 		return s.write(&guestpb.UndoFrame{Offset: offset, Data: data})
+	})
+}
+
+func (s *sender) addToDigest(file *snapshot.File) error {
+	if mayBeGitIndex(file) {
+		index, err := readGitIndex(s.expected, file)
+		s.digest.Add(0, index)
+		return err
+	}
+	return s.expected.Read(file, func(offset int64, data []byte) error {
+		s.digest.Add(offset, data)
+		return nil
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"os"
@@ -230,7 +231,11 @@ func (c *checker) isAsExpected(e *edit, at place, stat *unix.Stat_t) (bool, erro
 		if stat.Size != expected.GetSize() {
 			return false, nil
 		}
-		digest, err := c.digestOf(at, stat.Size)
+		digestOf := c.digestOf
+		if guestapi.MayBeGitIndex(e.path, stat.Size) {
+			digestOf = c.digestOfGitIndex
+		}
+		digest, err := digestOf(at, stat.Size)
 		return bytes.Equal(digest, expected.GetDigest()), err
 	case unix.S_IFLNK:
 		n, err := unix.Readlinkat(at.dirFD, at.name, c.buffer)
@@ -247,8 +252,7 @@ func (c *checker) isAsExpected(e *edit, at place, stat *unix.Stat_t) (bool, erro
 
 // digestOf returns the digest of the first size bytes of a regular file.
 func (c *checker) digestOf(at place, size int64) ([]byte, error) {
-	const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOATIME | unix.O_CLOEXEC
-	fd, err := unix.Openat(at.dirFD, at.name, flags, 0)
+	fd, err := unix.Openat(at.dirFD, at.name, readFlags, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("open", err)
 	}
@@ -272,6 +276,22 @@ func (c *checker) digestOf(at place, size int64) ([]byte, error) {
 		c.digest.Add(offset, c.buffer[:n])
 		offset += int64(n)
 	}
+	return c.digest.Finish(), nil
+}
+
+func (c *checker) digestOfGitIndex(at place, size int64) ([]byte, error) {
+	fd, err := unix.Openat(at.dirFD, at.name, readFlags, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("open", err)
+	}
+	file := os.NewFile(uintptr(fd), at.name)
+	defer file.Close()
+
+	content, err := io.ReadAll(io.LimitReader(file, size))
+	if err != nil {
+		return nil, fmt.Errorf("read Git's index: %w", err)
+	}
+	c.digest.Add(0, guestapi.ClearGitCache(content))
 	return c.digest.Finish(), nil
 }
 

@@ -20,6 +20,7 @@ const (
 	// overlayAttributePrefix starts the names of the extended attributes in which the overlay keeps its own state.
 	overlayAttributePrefix = "trusted.overlay."
 	openDirFlags           = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	readFlags              = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOATIME | unix.O_CLOEXEC
 )
 
 // place is a name in an open directory.

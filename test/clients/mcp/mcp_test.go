@@ -41,7 +41,7 @@ func TestTheOfficialClientsMakeAChart(t *testing.T) {
 				}
 				require.NoError(t, json.Unmarshal([]byte(result.Stdout), &saw))
 				require.Empty(t, saw.Errors)
-				require.Equal(t, []any{12, "|region|revenue|\n|-|-|\n|north|7|\n|south|5|\n", true},
+				require.Equal(t, []any{14, "|region|revenue|\n|-|-|\n|north|7|\n|south|5|\n", true},
 					[]any{saw.Tools, saw.Table, saw.Mistake})
 				require.Len(t, saw.Images, 1)
 				require.Equal(t, "image/png", saw.Images[0].MIMEType)

@@ -254,7 +254,7 @@ type FileState struct {
 	Accessed int64 `protobuf:"varint,5,opt,name=accessed,proto3" json:"accessed,omitempty"`
 	// The size of a regular file.
 	Size int64 `protobuf:"varint,6,opt,name=size,proto3" json:"size,omitempty"`
-	// The guestapi.Digest of an expected regular file.
+	// The guestapi.Digest of an expected regular file. That of a Git index leaves out the index's cache.
 	Digest []byte `protobuf:"bytes,7,opt,name=digest,proto3" json:"digest,omitempty"`
 	// The target of a symbolic link.
 	Target []byte `protobuf:"bytes,8,opt,name=target,proto3" json:"target,omitempty"`
