@@ -12,6 +12,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/sys/diskspace"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
@@ -39,6 +40,29 @@ func (s *Service) Steps(
 		})
 	})
 	return box, steps, err
+}
+
+// catchUpTimeout is how long a list of snapshots waits for a busy sandbox's latest steps.
+const catchUpTimeout = 2 * time.Second
+
+// CatchUpOnSteps has a running sandbox's queued steps stored now, so that a list of its snapshots includes them. It
+// does not keep the sandbox awake. It reports no error, since the list is still of use without those snapshots.
+func (s *Service) CatchUpOnSteps(ctx context.Context, target sandboxes.Target) {
+	box, err := s.Sandboxes.Authorize(ctx, target, apikey.Read)
+	if err != nil || box.State != sandbox.Running || box.StepsSince.IsZero() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	// The timeout ends only the wait for the lock, and not a collection that has begun.
+	s.work.Go(func() {
+		defer cancel()
+		_ = automatic{s}.ifStillRunning(diskspace.Automatic(ctx), box, func(ctx context.Context, op *operation) error {
+			_, err := op.collectSteps(ctx, collection{})
+			return err
+		})
+	})
+	<-ctx.Done()
 }
 
 // FoundStep is a step with the snapshots on both sides of it, which are stored and can be read.

@@ -134,6 +134,15 @@ func TestOnlyStepsThatChangeFilesAreStored(t *testing.T) {
 	})
 }
 
+func TestAListOfSnapshotsCanIncludeTheLatestStep(t *testing.T) {
+	withSteps(t, func(t *testing.T, f *stepsFixture) {
+		f.run("touch /tmp/a")
+		require.Empty(t, f.stored())
+		f.Lifecycle.CatchUpOnSteps(t.Context(), f.Target(f.box))
+		require.Len(t, f.stored(), 2)
+	})
+}
+
 func TestStepsOverlapOnlyIfFilesChangedWhileBothRan(t *testing.T) {
 	withSteps(t, func(t *testing.T, f *stepsFixture) {
 		long, endLong := f.begin("long")

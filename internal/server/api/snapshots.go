@@ -142,6 +142,9 @@ type listSnapshotsInput struct {
 func (s *server) listSnapshots(
 	ctx context.Context, in *listSnapshotsInput,
 ) (*pageResponse[paddock.SnapshotInfo], error) {
+	if in.Sandbox != "" {
+		s.Lifecycle.CatchUpOnSteps(ctx, sandboxes.Target{Caller: caller(ctx), Ref: in.Sandbox})
+	}
 	filter := database.SnapshotFilter{Sandbox: in.Sandbox, Reason: sandbox.Reason(in.Reason)}
 	fetch := func(page database.Page) ([]*sandbox.Snapshot, error) {
 		return s.Snapshots.List(ctx, caller(ctx), filter, page)
