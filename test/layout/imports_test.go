@@ -81,7 +81,8 @@ func TestImportsFollowTheFolders(t *testing.T) {
 				require.NotContains(t, doesIO, imported, "%s must do no I/O", pkg)
 			}
 			if under(imported, "internal/guest") {
-				inGuest := under(pkg, "internal/guest", "cmd/paddock-guest")
+				// The fake guests of the control plane's tests use the real recorder of steps.
+				inGuest := under(pkg, "internal/guest", "cmd/paddock-guest", "internal/control/controltest")
 				require.True(t, inGuest, "%s runs on the host, and imports %s", pkg, imported)
 			}
 			if under(pkg, "internal/cli") {
@@ -104,6 +105,13 @@ func TestTheGuestAgentHasNoHostPackages(t *testing.T) {
 			"internal/wire/rpc", "internal/sys/relay", "internal/sys/sparse",
 			"internal/storage/volume/volumefs", "sdk/go/archive")
 		require.True(t, allowed, "the guest agent depends on %s", dep)
+	}
+}
+
+func TestTheHostsProgramsHaveNoGuestPackages(t *testing.T) {
+	packages := list(t, depsColumn)
+	for _, dep := range slices.Concat(packages["cmd/paddock"], packages["cmd/paddock-runner"]) {
+		require.False(t, under(dep, "internal/guest"), "a program on the host depends on %s", dep)
 	}
 }
 
