@@ -319,7 +319,7 @@ func TestSlowDeletionsWorkOnADiskThatAnotherProgramFilled(t *testing.T) {
 	require.NoError(t, h.Signal(syscall.SIGKILL))
 
 	h.fillTo(t, 0)
-	cli(t, h.Server, "", "snapshot", "rm", first.ID)
+	cli(t, h.Server, "", "snapshot", "rm", first.ID, first.Parent) // The parent is of the command that wrote the files.
 	h.fillTo(t, 0)
 	cli(t, h.Server, "", "storage", "gc")
 	require.Greater(t, h.free(t), int64(12<<20))
