@@ -147,6 +147,7 @@ func (b *Batch) writeFileFrom(slot int, m *mapping) {
 		return
 	}
 	offset, size := b.someRange(start, end)
+	size = min(size, maxSize)
 	position := b.random.IntN(min(to.node.size, maxSize-size) + 1)
 	b.model.write(to.node, position, read(m.at, offset, size))
 	b.open(scratchFD, to.path, unix.O_WRONLY)
