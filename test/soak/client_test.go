@@ -183,6 +183,11 @@ func (c *client) readLog(files *paddock.Files) []string {
 // recoveryOf returns a sandbox's details and the time of its latest recovery, which is zero if it has had none.
 func (c *client) recoveryOf(box *paddock.Sandbox) (*paddock.SandboxInfo, time.Time) {
 	info := mustRetry(c, box.Info)
+	// A sandbox that has crashed reports what it lost only when it runs again, and a fault can delay that.
+	for info.Failure != nil || info.State == "starting" {
+		c.readLog(box.Files)
+		info = mustRetry(c, box.Info)
+	}
 	if info.Recovery == nil {
 		return info, time.Time{}
 	}

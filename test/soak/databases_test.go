@@ -12,7 +12,9 @@ import (
 
 // databases are SQLite in both journal modes, PostgreSQL and a git repository. They are created when the template is
 // built.
-var databases = workloads.All("/home/user/work")
+var databases = workloads.All(databaseDir)
+
+const databaseDir = "/home/user/work"
 
 // writeDatabases leaves writers running for several seconds, so that snapshots, pauses and kills happen mid-write.
 func (c *client) writeDatabases() {

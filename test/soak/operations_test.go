@@ -31,6 +31,9 @@ var operations = []operation{
 	{"pause", 4, (*client).pause},
 	{"fork", 2, (*client).fork},
 	{"rewind", 2, (*client).rewind},
+	{"step", 4, func(c *client) { c.step() }},
+	{"undo", 4, (*client).undo},
+	{"rewind before a command", 2, (*client).rewindBefore},
 	{"delete and create", 1, (*client).replace},
 }
 
@@ -54,12 +57,19 @@ func twice[T any](call func(context.Context) (T, error)) func(context.Context) (
 	}
 }
 
-func (c *client) command() {
-	work := c.newWork()
+func (c *client) command() { c.runCommand() }
+
+// runCommand does a piece of work. It returns the command's ID too, if the command is known to have succeeded.
+func (c *client) runCommand() (work, id string) {
+	work = c.newWork()
 	result, err := retry(c, twice(func(ctx context.Context) (*paddock.CommandInfo, error) {
 		return c.box.Run(ctx, paddock.CommandRequest{Script: script(work)})
 	}), lostWorkCodes...)
-	c.log.append(work, err == nil && result.OK())
+	if err == nil && result.OK() {
+		id = result.ID
+	}
+	c.log.append(work, id != "")
+	return work, id
 }
 
 func (c *client) cell() {

@@ -45,6 +45,8 @@ type soak struct {
 	api    *paddock.Client
 	// witnessed counts the runs of each piece of work. counts counts each kind of outcome.
 	witnessed, counts tally
+	// diskAtStart is workingDisk before any client has worked.
+	diskAtStart float64
 }
 
 type tally struct {
@@ -79,7 +81,8 @@ func setUp(t *testing.T) *soak {
 	require.NoError(t, err)
 
 	disk := filepath.Join(server.Dir, "disk")
-	size := fmt.Sprint(2048+128**clients, "m")
+	// The disk holds two templates of over 1 GB each, and the server's reserve.
+	size := fmt.Sprint(4096+128**clients, "m")
 	require.NoError(t, os.Mkdir(server.Home, 0o700))
 	for _, argv := range [][]string{
 		{"mkfs.ext4", "-qm0", disk, size},
@@ -114,6 +117,9 @@ func setUp(t *testing.T) *soak {
 	})
 	require.NoError(t, err)
 	require.NoError(t, workloads.BuildTemplate(t.Context(), s.api, databases, "--accounts=1000"))
+	_, err = s.api.CollectStorage(t.Context())
+	require.NoError(t, err)
+	s.diskAtStart = s.workingDisk()
 	return s
 }
 
@@ -132,6 +138,7 @@ func TestSoak(t *testing.T) {
 	// The server is not killed during the last part of the run, because a restart would hide a leak.
 	stopKillingServer := time.Now().Add(*duration * 6 / 10)
 	all.Go(func() { s.injectFaults(working, rand.New(rand.NewPCG(*seed, 1<<32)), stopKillingServer) })
+	all.Go(func() { s.collectGarbage(working) })
 	levels := s.sampleGauges(working, stopKillingServer)
 	all.Wait()
 
@@ -153,6 +160,9 @@ func TestSoak(t *testing.T) {
 	}
 	for _, op := range operations {
 		assert.Positive(t, s.counts.of("done: "+op.name), "no %s was done", op.name)
+	}
+	for _, outcome := range []string{stepsChecked, stepsUndone, stepsRewound} {
+		assert.Positive(t, s.counts.of(outcome), outcome)
 	}
 }
 
@@ -188,12 +198,23 @@ func (s *soak) checkRecords(boxes []string) {
 	assert.NotContains(t, s.server.Log(), "panic")
 }
 
+// maxSpares is how many runners may be waiting for a checkpoint. The server does not list them among its pools.
+const maxSpares = 4
+
 func (s *soak) checkNothingIsLeft(boxes []string) {
 	for _, id := range boxes {
 		require.NoError(s.t, s.api.Sandbox(id).Delete(s.t.Context()))
 	}
+	starts, err := s.api.ListAudit(s.t.Context(), paddock.AuditFilter{Types: []string{"sandbox.start"}})
+	require.NoError(s.t, err)
+	used := map[any]bool{}
+	for _, start := range starts {
+		used[start.Details["runner"]] = true
+	}
+	hasBeenUsed := func(dir string) bool { return used[filepath.Base(dir)] }
+
 	var left []string
-	err := harness.Await("the server to tidy up", func() bool {
+	err = harness.Await("the server to tidy up", func() bool {
 		info, err := s.api.Server(s.t.Context())
 		require.NoError(s.t, err)
 		warm := 0
@@ -201,7 +222,8 @@ func (s *soak) checkNothingIsLeft(boxes []string) {
 			warm += pool.Ready
 		}
 		left, _ = filepath.Glob(filepath.Join(s.server.Home, "captures", "*"))
-		if runners := s.server.Runners(); len(runners) > warm {
+		runners := s.server.Runners()
+		if len(runners) > warm+maxSpares || slices.ContainsFunc(runners, hasBeenUsed) {
 			left = append(left, runners...)
 		}
 		time.Sleep(time.Second)
