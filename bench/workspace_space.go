@@ -2,8 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -23,10 +23,6 @@ func (w *workspace) tenForks(ctx context.Context) error {
 		return err
 	}
 	diskBefore := w.server.DiskUsed(nil)
-	memoryBefore := pss(w.server.RunnerProcesses())
-	if memoryBefore == 0 {
-		return errors.New("cannot read the memory use of the runners")
-	}
 
 	began := time.Now()
 	children, err := box.Fork(ctx, paddock.ForkRequest{Count: count})
@@ -43,11 +39,35 @@ func (w *workspace) tenForks(ctx context.Context) error {
 	time.Sleep(fleetCooldown)
 
 	disk := w.server.DiskUsed(nil) - diskBefore
-	each := (pss(w.server.RunnerProcesses()) - memoryBefore) / count
+	// The change in the whole host's PSS would flatter the forks, because a checkpoint unmaps the parent's files.
+	var each float64
+	for _, child := range children {
+		memory, err := w.memoryOf(ctx, child)
+		if err != nil {
+			return err
+		}
+		each += memory / count
+	}
 	w.row(w.label("ten forks, to the last output"), fmt.Sprintf("%d ms", took.Milliseconds()), "", "", "", "")
 	w.row("  disk added", megabytes(disk), "", "", "", verdict(disk <= 100e6, "at most 100 MB"))
-	w.row("  PSS added by each", megabytes(each), "", "", "", verdict(each <= 30e6, "at most 30 MB"))
+	w.row("  PSS of each, with its runner", megabytes(each), "", "", "", verdict(each <= 30e6, "at most 30 MB"))
 	return nil
+}
+
+// memoryOf returns the PSS of a sandbox that has started once.
+func (w *workspace) memoryOf(ctx context.Context, box *paddock.Sandbox) (float64, error) {
+	starts, err := w.server.Client.ListAudit(ctx, paddock.AuditFilter{Sandbox: box.ID, Types: []string{"sandbox.start"}})
+	if err != nil {
+		return 0, err
+	}
+	var memory float64
+	for _, start := range starts {
+		memory += pss(processesOf(filepath.Join(w.server.Home, "runners", fmt.Sprint(start.Details["runner"]))))
+	}
+	if memory == 0 {
+		return 0, fmt.Errorf("cannot read the memory use of %s", box.ID)
+	}
+	return memory, nil
 }
 
 // largeEdit rewrites 1 MB, in 25 of the project's files that are far apart.
