@@ -96,8 +96,10 @@ func (s *Service) OpenStep(ctx context.Context, box *sandbox.Sandbox, step *sand
 	var sides []*sandbox.Snapshot
 	for _, id := range []string{step.Before, step.After} {
 		snap, err := s.DB.Snapshot(ctx, box.Team, id)
-		// A sandbox can go back to its own start even if a user has deleted that snapshot.
-		if errors.Is(err, database.ErrNotFound) || err == nil && snap.Removed() && snap.ID != box.Origin {
+		// A sandbox can go back to its own start even if a user has deleted that snapshot. So can a step that began
+		// after the deletion.
+		isDeleted := err == nil && snap.RemovedAt.After(step.StartedAt) && snap.ID != box.Origin
+		if errors.Is(err, database.ErrNotFound) || isDeleted {
 			return nil, prunedStepError(step.ID)
 		}
 		if err != nil {

@@ -171,3 +171,18 @@ func TestOverlappingStepsAreUndoneOnlyOnRequest(t *testing.T) {
 		require.Equal(t, []string{"removed /tmp/either 0"}, summary(f.undo(undo.Request{Overlapping: true})))
 	})
 }
+
+func TestASnapshotThatWasDeletedBeforeAStepDoesNotPreventItsUndo(t *testing.T) {
+	t.Parallel()
+	withFixture(t, func(f *fixture) {
+		f.run("echo 1 > f")
+		snap, err := f.Lifecycle.Snapshot(f.t.Context(), f.Target(f.box), lifecycle.SnapshotRequest{})
+		require.NoError(f.t, err)
+		require.NoError(f.t, f.Snapshots.Delete(f.t.Context(), f.Caller, snap.ID))
+		f.run("rm f")
+		time.Sleep(time.Minute)
+		f.Snapshots.Prune(f.t.Context(), f.box)
+		f.undo(undo.Request{})
+		require.Equal(f.t, "1\n", f.Run(f.box, "cat f"))
+	})
+}

@@ -103,6 +103,8 @@ func (s Schedule) Expired(
 	byID := sandbox.IndexSnapshots(lineage)
 
 	kept := map[string]bool{}
+	// outlivesRemoval has the removed snapshots whose files were still a sandbox's own when a later step began.
+	outlivesRemoval := map[string]bool{}
 	for _, past := range pasts {
 		kept[past.Origin] = true
 		for _, rewind := range past.Rewinds {
@@ -118,6 +120,9 @@ func (s Schedule) Expired(
 			kept[snap.ID] = true
 			for _, step := range snap.Steps {
 				kept[step.Before] = true
+				if before := byID[step.Before]; before != nil && step.StartedAt.After(before.RemovedAt) {
+					outlivesRemoval[step.Before] = true
+				}
 			}
 		}
 	}
@@ -125,7 +130,7 @@ func (s Schedule) Expired(
 	var expired []*sandbox.Snapshot
 	for _, snap := range lineage {
 		prunable := snap.Reason != sandbox.Requested && !snap.Pending
-		if snap.Removed() || (prunable && !kept[snap.ID]) {
+		if (snap.Removed() && !outlivesRemoval[snap.ID]) || (prunable && !kept[snap.ID]) {
 			expired = append(expired, snap)
 		}
 	}
