@@ -79,11 +79,11 @@ test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/t
 # The driver's suite, the tests of commands and files, and selftest, behind microVMs. It needs root.
 # It emulates, so that it passes on any host: `make test-microvm PADDOCK_MICROVM_ACCEL=kvm` tries the real thing.
 PADDOCK_MICROVM_ACCEL ?= tcg
-CORE_TESTS = $(call tests_in,test/e2e/commands_test.go test/e2e/files_test.go)
+CORE_TESTS = $(call tests_in,test/e2e/commands_test.go test/e2e/files_test.go test/e2e/steps_test.go)
 test-microvm: bin/paddock base .build/tools/gotestsum
 	@scripts/packages.sh qemu-system-x86 e2fsprogs xfsprogs
 	PADDOCK_DEFAULT_ISOLATION=microvm PADDOCK_MICROVM_ACCEL=$(PADDOCK_MICROVM_ACCEL) gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow -skip=TestBaseTemplate \
-		-run='^($(CORE_TESTS)|TestMicroVM.*|TestDiskLimit|TestAVolumeIsAFileSystem|TestAVolumeThroughPauseForkAndRewind|TestIsolation|TestASnapshotSeesWritesThroughAMapping|TestASnapshotSeesAMappedWriteInEveryOrder|TestASnapshotIsConsistentWithItsVolumes)$$' ./test/e2e ./internal/host/driver/microvm ./internal/host/driver/microvm/kernel ./internal/sys/sparse
+		-run='^($(CORE_TESTS)|TestMicroVM.*|TestUndoBringsBack.*|TestUndoRefuses.*|TestDiskLimit|TestAVolumeIsAFileSystem|TestAVolumeThroughPauseForkAndRewind|TestIsolation|TestASnapshotSeesWritesThroughAMapping|TestASnapshotSeesAMappedWriteInEveryOrder|TestASnapshotIsConsistentWithItsVolumes)$$' ./test/e2e ./internal/host/driver/microvm ./internal/host/driver/microvm/kernel ./internal/sys/sparse
 
 # The packages, installs from real registries, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
 test-hosts: dist code .build/tools/gotestsum

@@ -237,11 +237,14 @@ f = open('sparse', 'r+b'); m = mmap.mmap(f.fileno(), 0)
 for i in range(0, len(m), 4096): m[i]
 for i in range(0, len(m), 4096): m[i] = 1"`})
 	require.EqualValues(t, 128+syscall.SIGBUS, *mapping.ExitCode)
+	// The pages that the two share must be copied before a write, and there is no room for the copy.
 	for _, holder := range []*paddock.Sandbox{box, child} {
-		sh(t, holder, "dd if=/dev/urandom of=zeros bs=1M count=30 conv=notrunc")
+		overwrite := run(t, holder, paddock.CommandRequest{Script: "dd if=/dev/urandom of=zeros bs=4M count=1 conv=notrunc"})
+		require.Contains(t, overwrite.Stderr, "No space left")
+		sh(t, holder, "head -c30M /dev/zero | cmp - zeros")
 	}
 	h.requireAtReserve(t)
-	sh(t, box, "rm sparse; head -c10M /dev/urandom >after")
+	sh(t, box, "rm sparse; head -c10M /dev/urandom >after; dd if=/dev/urandom of=zeros bs=1M count=1 conv=notrunc")
 }
 
 func TestSlowAVolumeStopsAtTheReserve(t *testing.T) {
