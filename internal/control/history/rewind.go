@@ -91,6 +91,7 @@ func (s *Service) ResolveBefore(
 		return req, errdefs.New(errdefs.Invalid, "the rewind names both a command and another point in time").
 			WithHint("give only one of a snapshot, a command, a turn and a time ago")
 	}
+	req.BeforeStep = true
 	// If an earlier try has made the rewind, the step is no longer in the sandbox's history.
 	if box.Rewind != nil && box.Rewind.Request == idempotency.ID(ctx, ids.Snapshot) {
 		req.Snapshot = box.Rewind.Snapshot

@@ -27,6 +27,8 @@ type RewindRequest struct {
 	Snapshot  string
 	Ago       time.Duration
 	FilesOnly bool
+	// BeforeStep says that Snapshot is the start of a step, which can still be used after a user has deleted it.
+	BeforeStep bool
 }
 
 // Rewound is a sandbox after a rewind, with the effects outside the sandbox that the rewind could not undo.
@@ -104,6 +106,8 @@ func (op *operation) findPast(ctx context.Context, req RewindRequest, at time.Ti
 	var snap *sandbox.Snapshot
 	var err error
 	switch {
+	case req.BeforeStep:
+		snap, err = op.Snapshots.FindWithRemoved(ctx, op.box.Team, req.Snapshot)
 	case req.Snapshot != "" && req.Ago <= 0:
 		snap, err = op.Snapshots.FindFor(ctx, op.box, req.Snapshot)
 	case req.Snapshot == "" && req.Ago > 0:

@@ -57,7 +57,7 @@ func (s *Service) FindFor(ctx context.Context, box *sandbox.Sandbox, ref string)
 	if ref != box.Origin {
 		return s.Find(ctx, box.Team, ref)
 	}
-	return s.findWithRemoved(ctx, box.Team, ref)
+	return s.FindWithRemoved(ctx, box.Team, ref)
 }
 
 // retention is how long a team's automatic snapshots are kept.

@@ -61,7 +61,7 @@ func (s *Service) Finalize(ctx context.Context, snap *sandbox.Snapshot) (*sandbo
 	if err := s.finalizeOnce(ctx, snap.Team, snap.ID); err != nil {
 		return nil, err
 	}
-	return s.findWithRemoved(ctx, snap.Team, snap.ID)
+	return s.FindWithRemoved(ctx, snap.Team, snap.ID)
 }
 
 // finalizeOnce shares one upload among all callers. The upload goes on even if they stop waiting.

@@ -156,7 +156,7 @@ func Event(ctx context.Context, snap *sandbox.Snapshot, kind audit.Type, details
 
 // Find returns a team's snapshot by ID or name, unless the snapshot has been removed.
 func (s *Service) Find(ctx context.Context, team, ref string) (*sandbox.Snapshot, error) {
-	snap, err := s.findWithRemoved(ctx, team, ref)
+	snap, err := s.FindWithRemoved(ctx, team, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +166,8 @@ func (s *Service) Find(ctx context.Context, team, ref string) (*sandbox.Snapshot
 	return snap, nil
 }
 
-func (s *Service) findWithRemoved(ctx context.Context, team, ref string) (*sandbox.Snapshot, error) {
+// FindWithRemoved is like Find, but also finds a snapshot that is kept only because something depends on it.
+func (s *Service) FindWithRemoved(ctx context.Context, team, ref string) (*sandbox.Snapshot, error) {
 	snap, err := s.DB.Snapshot(ctx, team, ref)
 	if errors.Is(err, database.ErrNotFound) {
 		return nil, NotFoundError(ref)

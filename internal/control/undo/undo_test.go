@@ -175,14 +175,21 @@ func TestOverlappingStepsAreUndoneOnlyOnRequest(t *testing.T) {
 func TestASnapshotThatWasDeletedBeforeAStepDoesNotPreventItsUndo(t *testing.T) {
 	t.Parallel()
 	withFixture(t, func(f *fixture) {
-		f.run("echo 1 > f")
+		// A change in the background makes the snapshot the state in which the next step begins.
+		require.NoError(f.t, f.Guest(f.box).WriteFile("/tmp/f", "1\n"))
 		snap, err := f.Lifecycle.Snapshot(f.t.Context(), f.Target(f.box), lifecycle.SnapshotRequest{})
 		require.NoError(f.t, err)
 		require.NoError(f.t, f.Snapshots.Delete(f.t.Context(), f.Caller, snap.ID))
-		f.run("rm f")
+		removal := f.run("rm /tmp/f")
 		time.Sleep(time.Minute)
 		f.Snapshots.Prune(f.t.Context(), f.box)
 		f.undo(undo.Request{})
-		require.Equal(f.t, "1\n", f.Run(f.box, "cat f"))
+		require.Equal(f.t, "1\n", f.Run(f.box, "cat /tmp/f"))
+
+		req, err := f.History.ResolveBefore(f.t.Context(), f.Target(f.box), lifecycle.RewindRequest{}, removal)
+		require.NoError(f.t, err)
+		rewound, err := f.Lifecycle.Rewind(f.t.Context(), f.Target(f.box), req)
+		require.NoError(f.t, err)
+		require.Equal(f.t, snap.ID, rewound.Rewind.Snapshot)
 	})
 }
