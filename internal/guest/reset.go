@@ -15,7 +15,6 @@ import (
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
-	"github.com/paddock-run/paddock/internal/sys/ctxtime"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
@@ -68,9 +67,10 @@ func (a *agent) endProcesses(ctx context.Context) error {
 		if len(pids) == 0 && a.commands.AllFinished() {
 			return nil
 		}
-		if !ctxtime.Sleep(ctx, resetPollInterval) {
-			return ctx.Err()
+		if err := ctx.Err(); err != nil {
+			return err
 		}
+		time.Sleep(resetPollInterval)
 	}
 }
 
