@@ -60,6 +60,7 @@ func (a *agent) Hello(ctx context.Context, req *guestpb.HelloRequest) (*guestpb.
 
 // Freeze returns once nothing in the guest can write a file.
 func (a *agent) Freeze(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
+	dropGarbage() // A checkpoint may follow.
 	if err := a.freezer.freezeForHost(ctx); err != nil {
 		return nil, err
 	}

@@ -26,6 +26,8 @@ func (k *Kernel) WriteGenerations(files [pgalloc.GenerationClasses]pgalloc.Gener
 	return tmpfs.FreezeDisks(filesystems, files[pgalloc.FileContent], files[pgalloc.DirectoryRecords])
 }
 
+// memoryManagers returns the address spaces whose memory is worth sharing. The guest agent's is not: it is small, and
+// the agent writes to most of it as soon as it runs, which costs far more page by page than in one copy.
 func (k *Kernel) memoryManagers() []*mm.MemoryManager {
 	k.tasks.mu.RLock()
 	defer k.tasks.mu.RUnlock()
@@ -33,7 +35,7 @@ func (k *Kernel) memoryManagers() []*mm.MemoryManager {
 	var managers []*mm.MemoryManager
 	seen := map[*mm.MemoryManager]bool{}
 	for t := range k.tasks.Root.tids {
-		if manager := t.image.MemoryManager; manager != nil && !seen[manager] {
+		if manager := t.image.MemoryManager; manager != nil && !seen[manager] && t.tg != k.globalInit {
 			seen[manager] = true
 			managers = append(managers, manager)
 		}
