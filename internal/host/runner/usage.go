@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	"context"
 	"fmt"
 	"slices"
@@ -57,7 +58,12 @@ func (m *machine) measureUsage(ctx context.Context) (*runnerpb.UsageResponse, er
 func (m *machine) sampleUsageIfDue(ctx context.Context) {
 	last := m.history.last()
 	if last == nil {
-		_, _ = m.measureUsage(ctx)
+		// The first sample has to watch the CPU for a while, and a pause must not wait for that.
+		go func() {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), guestapi.CallTimeout)
+			defer cancel()
+			_, _ = m.measureUsage(ctx)
+		}()
 		return
 	}
 	if time.Since(last.GetAt().AsTime()) < minSampleInterval {
