@@ -65,7 +65,7 @@ func (m *Model) readArchive(content io.Reader, visit func(name string, found *no
 		if err != nil {
 			return err
 		}
-		name := path.Join(m.dir, header.Name)
+		name := path.Join(m.dir, header.Name) //nolint:gosec // The name is only compared with the model.
 		if name == m.dir {
 			continue
 		}

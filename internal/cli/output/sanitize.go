@@ -1,10 +1,11 @@
 package output
 
 import (
-	"github.com/paddock-run/paddock/internal/sys/shell"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/paddock-run/paddock/internal/sys/shell"
 )
 
 // Printable escapes the characters with which a sandbox could control the terminal or break a table's layout. It shows

@@ -73,7 +73,9 @@ func TestAPodSendsOnlyTheGenerationsThatTheServerLacks(t *testing.T) {
 	t.Parallel()
 	remote := &pods{}
 	plane := controltest.New(t, controltest.WithConfig(func(config *control.Config) {
-		remote.Host = config.Launcher.(*controltest.Host)
+		host, ok := config.Launcher.(*controltest.Host)
+		require.True(t, ok)
+		remote.Host = host
 		remote.serverDir = filepath.Join(config.Home, "server's captures")
 		config.Launcher = remote
 		config.Host = serverHost{Host: config.Host, captureDir: remote.serverDir}

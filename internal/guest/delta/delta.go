@@ -49,7 +49,7 @@ func ioctl(request uintptr, arg *argument) error {
 	//nolint:gosec // Package unix has no wrapper for an ioctl of our own.
 	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(unsafe.Pointer(arg)))
 	if errno != 0 {
-		return errno
+		return os.NewSyscallError("ioctl", errno)
 	}
 	return nil
 }

@@ -127,7 +127,7 @@ func (t *translator) copyData(length int64) error {
 	for length > 0 {
 		data, err := t.in.Peek(int(min(length, int64(t.in.Size()))))
 		if err != nil {
-			return err
+			return fmt.Errorf("read a file's content: %w", err)
 		}
 		if err := t.out.Content(t.offset, data); err != nil {
 			return err

@@ -110,8 +110,10 @@ func (l *scanReader) scanIntoFile(since Version) (*Cut, error) {
 	cut.Size = spool.size
 	cut.Stream = func(w io.Writer) error {
 		content := io.NewSectionReader(spool.file, 0, cut.Size)
-		_, err := io.CopyBuffer(struct{ io.Writer }{w}, content, make([]byte, blockSize))
-		return err
+		if _, err := io.CopyBuffer(struct{ io.Writer }{w}, content, make([]byte, blockSize)); err != nil {
+			return fmt.Errorf("send the cut: %w", err)
+		}
+		return nil
 	}
 	return cut, nil
 }

@@ -78,7 +78,7 @@ func (s *Service) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	encoded, _ := proto.Marshal(reply) // A message without strings can always be encoded.
-	_, _ = w.Write(encoded)
+	_, _ = w.Write(encoded)            //nolint:gosec // The reply is protobuf for the server, and never a page.
 }
 
 func (s *Service) undoOnce(ctx context.Context, id, step string, frames io.Reader) (*guestpb.UndoResponse, error) {

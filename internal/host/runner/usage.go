@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	"context"
 	"fmt"
 	"slices"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/host/driver"
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 const (

@@ -50,7 +50,7 @@ func addUp(entries []rawEntry) (Totals, []chunk.ID) {
 	for _, entry := range entries {
 		totals.encodedSize += len(entry.encoded)
 		for number, value := range fieldsOf(entry.encoded) {
-			switch number {
+			switch number { //nolint:exhaustive // Field numbers are not an enumeration.
 			case entryUnsettledField:
 				totals.Unsettled++ // the field is encoded only if it is true
 			case entryPiecesField:
@@ -66,7 +66,7 @@ func addUp(entries []rawEntry) (Totals, []chunk.ID) {
 
 func readPiece(piece []byte) (chunkID []byte, length int64) {
 	for number, value := range fieldsOf(piece) {
-		switch number {
+		switch number { //nolint:exhaustive // Field numbers are not an enumeration.
 		case pieceChunkField:
 			chunkID = value.bytes
 		case pieceLengthField:
@@ -115,7 +115,7 @@ func markOf(salt chunk.Salt, entry rawEntry) mark {
 		m.depth = 1 + uint32(bytes.Count(entry.path, []byte("/")))
 	}
 	for number, value := range fieldsOf(entry.encoded) {
-		switch number {
+		switch number { //nolint:exhaustive // Field numbers are not an enumeration.
 		case entryInodeField:
 			m.inode = value.number
 		case entryModeField:
