@@ -202,7 +202,8 @@ func footprintOf(t *testing.T, s *harness.Server, w *runnerWatch) (f footprint) 
 }
 
 func TestCreateAndDeleteCyclesLeakNothing(t *testing.T) {
-	s := newServer(t, "PADDOCK_POOL_SIZE=0")
+	// A step's snapshot would rightly stay in the store for the grace period.
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_STEP_SNAPSHOTS=false")
 	watch := watchRunners(t, s)
 	require.NoError(t, createRunDelete(t.Context(), s.Client))
 	before := footprintOf(t, s, watch)

@@ -102,7 +102,7 @@ func TestTheGuestAgentHasNoHostPackages(t *testing.T) {
 		}
 		allowed := under(dep, "internal/guest", "internal/model",
 			"internal/wire/gen", "internal/wire/guestapi", "internal/wire/guestnet", "internal/wire/layerstream",
-			"internal/wire/rpc", "internal/sys/relay", "internal/sys/sparse",
+			"internal/wire/rpc", "internal/sys/relay", "internal/sys/shell", "internal/sys/sparse",
 			"internal/storage/volume/volumefs", "sdk/go/archive")
 		require.True(t, allowed, "the guest agent depends on %s", dep)
 	}
