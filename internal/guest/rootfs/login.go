@@ -4,7 +4,6 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
-	"github.com/paddock-run/paddock/internal/sys/shell"
 	"maps"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-run/paddock/internal/sys/shell"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 

@@ -3,7 +3,6 @@ package microvm
 import (
 	"errors"
 	"fmt"
-	"github.com/paddock-run/paddock/internal/host/driver"
 	"io/fs"
 	"math/rand/v2"
 	"os"
@@ -13,6 +12,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paddock-run/paddock/internal/host/driver"
 )
 
 // The files in a jail's root, besides the guest's own files.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"encoding/json/jsontext"
 	"fmt"
-	"github.com/paddock-run/paddock/internal/sys/shell"
 	"maps"
 	"path/filepath"
 	"regexp"
@@ -15,6 +14,7 @@ import (
 	"github.com/tailscale/hujson"
 
 	"github.com/paddock-run/paddock/internal/model/userjson"
+	"github.com/paddock-run/paddock/internal/sys/shell"
 	"github.com/paddock-run/paddock/internal/sys/textfile"
 )
 
