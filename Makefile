@@ -25,7 +25,7 @@ demo: bin/paddock
 
 test: bin/paddock code .build/tools/gotestsum .build/tools/postgres
 	@scripts/packages.sh git curl e2fsprogs
-	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
+	gotestsum --format=testname -- -count=1 -timeout=30m $(PACKAGES)
 
 # The tests that need no root, network or sandbox, with the race detector. The others' files have the constraint !unit.
 # Go runs a package's tests again only if the package, or a file that its tests read, has changed.

@@ -12,8 +12,8 @@ import (
 	"gvisor.dev/gvisor/runsc/sandbox"
 )
 
-// saveAction writes a checkpoint of a running guest as unpatched gVisor does, and lets the guest continue. It is for the
-// benchmarks' baselines. Paddock's own checkpoints have generations, and the driver asks the sentry for them directly.
+// saveAction writes a checkpoint of a running guest as unpatched gVisor does, and lets the guest continue. It is for
+// the benchmarks' baselines. Paddock's own checkpoints have generations, and the driver asks the sentry for them.
 type saveAction struct{ dir string }
 
 func (s *saveAction) SetFlags(f *flag.FlagSet) {
