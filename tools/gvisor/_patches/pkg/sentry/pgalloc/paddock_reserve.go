@@ -28,6 +28,9 @@ const maxDiskCredit = 1 << 20
 
 var diskCredit atomic.Int64
 
+// ReclaimDisk frees the pages that are worth less than a write which would fail. Package tmpfs sets it.
+var ReclaimDisk = func() {}
+
 // admitAllocation refuses an allocation that would take part of the reserve. It also commits pages that are
 // allocated for a mapping, because the guest writes to those without calling the kernel.
 func (f *MemoryFile) admitAllocation(length uint64, opts *AllocOpts) error {
@@ -43,6 +46,7 @@ func (f *MemoryFile) admitAllocation(length uint64, opts *AllocOpts) error {
 	}
 	spare := f.hostFreeSpace() - diskReserve
 	if spare < size {
+		ReclaimDisk()
 		// A file that was just deleted gives its blocks back in the background.
 		f.awaitRelease()
 		spare = f.hostFreeSpace() - diskReserve

@@ -101,6 +101,7 @@ func TakeDelta(ctx context.Context, d *vfs.Dentry, req DeltaRequest) (Delta, err
 		return Delta{}, err
 	}
 
+	completeDeltas.Store(file, nil)
 	fs.disk.endedEpochs++
 	fs.disk.lastOldInode = fs.nextInoMinusOne.Load()
 	return Delta{Epoch: fs.disk.endedEpochs, File: &file.vfsfd, Size: file.size()}, nil

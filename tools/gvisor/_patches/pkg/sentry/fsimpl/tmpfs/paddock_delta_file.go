@@ -3,6 +3,7 @@ package tmpfs
 import (
 	stdcontext "context"
 	"io"
+	"slices"
 	"sync"
 
 	"gvisor.dev/gvisor/pkg/abi/linux"
@@ -12,6 +13,7 @@ import (
 	"gvisor.dev/gvisor/pkg/safemem"
 	"gvisor.dev/gvisor/pkg/sentry/kernel/auth"
 	"gvisor.dev/gvisor/pkg/sentry/memmap"
+	"gvisor.dev/gvisor/pkg/sentry/pgalloc"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
 	"gvisor.dev/gvisor/pkg/state"
 	"gvisor.dev/gvisor/pkg/usermem"
@@ -32,6 +34,8 @@ type deltaFD struct {
 	contents [][3]uint64
 
 	mu sync.Mutex
+	// abandoned is set once the delta has given up its content, and can no longer be read.
+	abandoned bool
 	// The read position is at recordsRead in records, and at contentRead in the piece nextContent.
 	recordsRead, nextContent, contentRead uint64
 }
@@ -66,17 +70,61 @@ func (fd *deltaFD) size() uint64 {
 
 // Release implements vfs.FileDescriptionImpl.
 func (fd *deltaFD) Release(ctx context.Context) {
-	for _, content := range fd.contents {
-		fd.fs.mf.DecRef(memmap.FileRange{Start: content[1], End: hostarch.MustPageRoundUp(content[1] + content[2])})
-	}
+	completeDeltas.Delete(fd)
+	fd.mu.Lock()
+	fd.abandonLocked()
+	fd.mu.Unlock()
 	fd.fs.disk.openDeltas.Add(-1)
 	fd.fs.vfsfs.DecRef(ctx)
+}
+
+func pagesOf(content [3]uint64) memmap.FileRange {
+	return memmap.FileRange{Start: content[1], End: hostarch.MustPageRoundUp(content[1] + content[2])}
+}
+
+func (fd *deltaFD) abandonLocked() {
+	for _, content := range fd.contents {
+		fd.fs.mf.DecRef(pagesOf(content))
+	}
+	fd.contents = nil
+	fd.abandoned = true
+}
+
+// completeDeltas has each open deltaFD as a key, once nothing more is added to it.
+var completeDeltas sync.Map
+
+// abandonCostlyDeltas runs when the host's disk is full. The host cannot store deltas then, so they would keep deleted
+// files forever, and deleting would free nothing. The guest agent replaces a lost delta by one that covers more.
+func abandonCostlyDeltas() {
+	for key := range completeDeltas.Range {
+		fd := key.(*deltaFD)
+		if !fd.mu.TryLock() {
+			continue // The delta is being read, and the reader may be waiting for a lock that the caller holds.
+		}
+		if slices.ContainsFunc(fd.contents, fd.isOnlyHolder) {
+			fd.abandonLocked()
+		}
+		fd.mu.Unlock()
+	}
+}
+
+// isOnlyHolder reports whether giving up a piece of content would free any of the host's disk.
+func (fd *deltaFD) isOnlyHolder(content [3]uint64) bool {
+	pages := pagesOf(content)
+	if pgalloc.IsFrozen(pages) {
+		return false
+	}
+	shared, _ := fd.fs.mf.FirstSharedRange(pages)
+	return shared != pages
 }
 
 // Read implements vfs.FileDescriptionImpl.
 func (fd *deltaFD) Read(ctx context.Context, dst usermem.IOSequence, _ vfs.ReadOptions) (int64, error) {
 	fd.mu.Lock()
 	defer fd.mu.Unlock()
+	if fd.abandoned {
+		return 0, linuxerr.ESTALE
+	}
 	return dst.CopyOutFrom(ctx, safemem.ReaderFunc(func(dsts safemem.BlockSeq) (uint64, error) {
 		return safemem.ReadFullToBlocks(fd.readPart, dsts)
 	}))
@@ -125,18 +173,23 @@ func (fd *deltaFD) readPart(dsts safemem.BlockSeq) (uint64, error) {
 	return n, err
 }
 
-func init() { state.RegisterNoHooks((*deltaFD)(nil)) }
+func init() {
+	pgalloc.ReclaimDisk = abandonCostlyDeltas
+	state.RegisterNoHooks((*deltaFD)(nil))
+}
 
 // StateTypeName implements state.Type.
 func (*deltaFD) StateTypeName() string { return "pkg/sentry/fsimpl/tmpfs.deltaFD" }
 
 // StateFields implements state.Type.
 func (*deltaFD) StateFields() []string {
-	return []string{"vfsfd", "fs", "records", "contents", "recordsRead", "nextContent", "contentRead"}
+	return []string{"vfsfd", "fs", "records", "contents", "abandoned", "recordsRead", "nextContent", "contentRead"}
 }
 
 func (fd *deltaFD) savedFields() []any {
-	return []any{&fd.vfsfd, &fd.fs, &fd.records, &fd.contents, &fd.recordsRead, &fd.nextContent, &fd.contentRead}
+	return []any{
+		&fd.vfsfd, &fd.fs, &fd.records, &fd.contents, &fd.abandoned, &fd.recordsRead, &fd.nextContent, &fd.contentRead,
+	}
 }
 
 // StateSave implements state.SaverLoader.
@@ -145,4 +198,5 @@ func (fd *deltaFD) StateSave(sink state.Sink) { saveFields(sink, fd.savedFields(
 // StateLoad implements state.SaverLoader.
 func (fd *deltaFD) StateLoad(_ stdcontext.Context, source state.Source) {
 	loadFields(source, fd.savedFields())
+	completeDeltas.Store(fd, nil)
 }
