@@ -26,6 +26,10 @@ import (
 // pending snapshot, so that no fork has to wait until a large install has been hashed and uploaded.
 const maxStoredAtOnce = 16 << 20
 
+// nextCutTimeout is as long as a guest may take to freeze. A guest that hangs then delays a pause or a fork no longer
+// than it would without steps.
+const nextCutTimeout = 30 * time.Second
+
 // collection is one pass over a guest's queue.
 type collection struct {
 	wanted guestpb.Wanted
@@ -142,7 +146,11 @@ func (c *collector) run(ctx context.Context, limit int) (collected, error) {
 
 func (c *collector) nextCut(ctx context.Context) (*guestpb.NextCutResponse, error) {
 	c.request.Head = c.box.Head
-	next, err := guestapi.Within(ctx, guestapi.CallTimeout, func(ctx context.Context) (*guestpb.NextCutResponse, error) {
+	timeout := guestapi.CallTimeout // a microVM may have to walk its files
+	if c.box.Isolation == sandbox.GVisor {
+		timeout = nextCutTimeout
+	}
+	next, err := guestapi.Within(ctx, timeout, func(ctx context.Context) (*guestpb.NextCutResponse, error) {
 		return c.guest.Steps.NextCut(ctx, c.request)
 	})
 	c.request.SameAsHead = ""
