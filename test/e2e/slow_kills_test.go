@@ -37,9 +37,13 @@ type crashTest struct {
 	fingerprint string
 	// now is the sandbox's current number. saved is its number at the last acknowledged snapshot or pause.
 	now, saved int
-	// snapshots maps the ID of each acknowledged snapshot to the number that it holds.
-	snapshots map[string]int
+	// snapshots maps the ID of each acknowledged snapshot to the number in its files, and its counter's answer.
+	snapshots map[string]string
+	// recoveredAt is the time of the last recovery that the test has seen.
+	recoveredAt time.Time
 }
+
+const counterSize = 8 << 20
 
 // The content depends on the number, so each step leaves unused chunks for garbage collection.
 const writeContent = `python3 -c "import random; open('data', 'wb').write(random.Random(%d).randbytes(3000000))"; ` +
@@ -54,15 +58,18 @@ func (c *crashTest) advance() {
 	require.Equal(c.t, fmt.Sprint(c.now, c.fingerprint), addToCounter(c.t, c.box, 1))
 }
 
+// saveSnapshot notes what an acknowledged snapshot must hold.
+func (c *crashTest) saveSnapshot(id string) {
+	c.snapshots[id] = fmt.Sprint(c.now, " ", c.now, c.fingerprint)
+	c.saved = c.now
+}
+
 // An operation is a call that may be interrupted by a crash. It returns a function to run after the crash.
 type operation func(context.Context) (func(), error)
 
 func (c *crashTest) snapshot(ctx context.Context) (func(), error) {
 	snap, err := c.box.Snapshot(ctx, paddock.SnapshotRequest{})
-	return func() {
-		c.snapshots[snap.ID] = c.now
-		c.saved = c.now
-	}, err
+	return func() { c.saveSnapshot(snap.ID) }, err
 }
 
 func (c *crashTest) pause(ctx context.Context) (func(), error) {
@@ -101,8 +108,7 @@ func (c *crashTest) makePartlyUsedPacks() {
 		c.advance()
 		made = append(made, snapshot(c.t, c.box, paddock.SnapshotRequest{}).ID)
 	}
-	c.snapshots[made[2]] = c.now
-	c.saved = c.now
+	c.saveSnapshot(made[2])
 	cli(c.t, c.s, "", "snapshot", "rm", made[0], made[1])
 }
 
@@ -129,21 +135,32 @@ func (c *crashTest) verify(runnerKilled bool) {
 	c.awaitRunning(c.box)
 	files, err := strconv.Atoi(sh(c.t, c.box, checkContent))
 	require.NoError(c.t, err)
+	record := info(c.t, c.box)
+	recovered := record.Recovery != nil && !record.Recovery.At.Equal(c.recoveredAt)
+	require.True(c.t, runnerKilled || !recovered, "the death of a server costs nothing")
+	if files != c.now {
+		require.True(c.t, recovered, "it was told")
+		require.GreaterOrEqual(c.t, files, c.saved)
+	}
+	if recovered {
+		c.recoveredAt = record.Recovery.At
+	}
+	if recovered && !record.Recovery.Memory {
+		// The newest snapshot was a step's or a fork's, which has only the files.
+		sh(c.t, c.box, "rm /tmp/ask /tmp/answer")
+		c.fingerprint = startCounter(c.t, c.box, counterSize)
+		addToCounter(c.t, c.box, files)
+	}
 	require.Equal(c.t, fmt.Sprint(files, c.fingerprint), addToCounter(c.t, c.box, 0),
 		"its memory and its files are of one moment")
-	if files != c.now {
-		require.True(c.t, runnerKilled, "the death of a server costs nothing")
-		require.GreaterOrEqual(c.t, files, c.saved)
-		require.Equal(c.t, info(c.t, c.box).Head, info(c.t, c.box).Recovery.Snapshot, "it was told")
-	}
 	c.now = files
 	require.Equal(c.t, []string{c.box.ID}, idsOf(c.t, c.s.Client, paddock.ListFilter{}), "a fork that failed left nothing")
 }
 
 func TestSlowKillsLoseNothingAcknowledged(t *testing.T) {
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off", "PADDOCK_STORAGE_GRACE=0")
-	c := &crashTest{t: t, s: s, box: createOn(t, s.Client, paddock.CreateRequest{}), snapshots: map[string]int{}}
-	c.fingerprint = startCounter(t, c.box, 8<<20)
+	c := &crashTest{t: t, s: s, box: createOn(t, s.Client, paddock.CreateRequest{}), snapshots: map[string]string{}}
+	c.fingerprint = startCounter(t, c.box, counterSize)
 	c.makePartlyUsedPacks()
 	random := rand.New(rand.NewPCG(3, 4))
 	names := []string{"snapshot", "fork", "pause", "collect"}
@@ -190,9 +207,9 @@ func TestSlowKillsLoseNothingAcknowledged(t *testing.T) {
 		}
 		requireStorageIntact(t, s.Client)
 	}
-	for id, number := range c.snapshots {
+	for id, want := range c.snapshots {
 		box := createOn(t, s.Client, paddock.CreateRequest{From: id})
-		require.Equal(t, fmt.Sprint(number, " ", number, c.fingerprint), sh(t, box, checkContent)+" "+addToCounter(t, box, 0))
+		require.Equal(t, want, sh(t, box, checkContent)+" "+addToCounter(t, box, 0))
 		require.NoError(t, box.Delete(t.Context()))
 	}
 	cli(t, s, "", "storage", "gc")
