@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,10 +16,12 @@ const blockSize = 512
 
 // UsedBy returns the space that an open file occupies on disk, even if the file has been unlinked.
 func UsedBy(file *os.File) (int64, error) {
-	var stat unix.Stat_t
-	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
-		return 0, fmt.Errorf("measure the size of %s: %w", file.Name(), err)
+	// Unlike fstat on the raw descriptor, File.Stat is safe while another goroutine closes the file.
+	info, err := file.Stat()
+	if err != nil {
+		return 0, err
 	}
+	stat := info.Sys().(*syscall.Stat_t) //nolint:errcheck // always this type on Linux
 	return stat.Blocks * blockSize, nil
 }
 
