@@ -119,14 +119,14 @@ func (g *guest) saveWithGenerations(ctx context.Context, dir string) error {
 		args.Files = append(args.Files, writer, reader)
 	}
 
-	release := g.holdMemory()
+	release := g.frozenMemory.hold()
 	defer release()
 	var reply saveReply
 	if err := g.call(ctx, "SaveWithGenerations", args, &reply); err != nil {
 		return err
 	}
 	if len(reply.InUse) > 0 {
-		if err := g.openFrozenGauge(); err != nil {
+		if err := g.frozenMemory.open(g.sentryPID); err != nil {
 			return err
 		}
 	}
@@ -169,5 +169,5 @@ func (g *guest) attachGenerations(ctx context.Context, checkpoint string) error 
 	if err := g.call(ctx, "AttachGenerations", args, nil); err != nil {
 		return err
 	}
-	return g.openFrozenGauge()
+	return g.frozenMemory.open(g.sentryPID)
 }

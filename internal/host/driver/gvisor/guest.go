@@ -6,8 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/host/driver"
@@ -30,15 +28,9 @@ type guest struct {
 	sentry    *pidfd.Process
 	sentryPID int
 	// memoryFile is the file in which the sentry keeps all guest memory.
-	memoryFile *os.File
-	// frozenGauge is a file whose length is the guest's memory in generations. It is nil until the guest has some.
-	frozenGauge atomic.Pointer[os.File]
-	generations generations
-
-	// measuring protects the next two fields. See holdMemory.
-	measuring     sync.Mutex
-	checkpointing bool
-	lastMemory    driver.Memory
+	memoryFile   *os.File
+	frozenMemory frozenGauge
+	generations  generations
 
 	console driver.Console
 	// consoleDone closes when all console output has been read.
@@ -95,7 +87,7 @@ func (g *guest) Stop() {
 		_ = g.link.Close()
 	}
 	_ = g.memoryFile.Close()
-	_ = g.frozenGauge.Load().Close()
+	g.frozenMemory.close()
 	g.generations.close()
 	_ = g.dir.Close()
 }

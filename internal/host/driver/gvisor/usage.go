@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -38,53 +39,74 @@ func openMemfd(sentryPID int, name string) (*os.File, error) {
 	return nil, fmt.Errorf("cannot measure the guest's memory: the sentry has no file %s", name)
 }
 
-// openFrozenGauge must be called whenever the guest may have got its first generation.
-func (g *guest) openFrozenGauge() error {
-	if g.frozenGauge.Load() != nil {
-		return nil
-	}
-	gauge, err := openMemfd(g.sentryPID, frozenGaugeName)
-	if err != nil {
-		return err
-	}
-	g.frozenGauge.Store(gauge)
-	return nil
-}
-
 // Memory counts the pages in generations in full, even if other guests share them.
 func (g *guest) Memory() (driver.Memory, error) {
-	g.measuring.Lock()
-	defer g.measuring.Unlock()
-	if g.checkpointing {
-		return g.lastMemory, nil
+	// The gauge comes first. A checkpoint that ends between the two readings then makes the sum too low for a moment,
+	// and never too high.
+	frozen, err := g.frozenMemory.read()
+	if err != nil {
+		return driver.Memory{}, fmt.Errorf("measure the guest's memory in generations: %w", err)
 	}
-
 	used, err := diskspace.UsedBy(g.memoryFile)
 	if err != nil {
 		return driver.Memory{}, fmt.Errorf("measure the guest's memory file: %w", err)
 	}
-	if gauge := g.frozenGauge.Load(); gauge != nil {
-		info, err := gauge.Stat()
-		if err != nil {
-			return driver.Memory{}, fmt.Errorf("measure the guest's memory in generations: %w", err)
-		}
-		used += info.Size()
-	}
 	overhead, err := driver.PrivateMemory(g.sentryPID)
-	g.lastMemory = driver.Memory{Guest: used, Overhead: overhead}
-	return g.lastMemory, err
+	return driver.Memory{Guest: frozen + used, Overhead: overhead}, err
 }
 
-// holdMemory makes Memory repeat its last result until release is called. While a checkpoint moves pages into a
-// generation they exist twice, but the guest is stopped, and is not to blame.
-func (g *guest) holdMemory() (release func()) {
-	set := func(checkpointing bool) {
-		g.measuring.Lock()
-		defer g.measuring.Unlock()
-		g.checkpointing = checkpointing
+// frozenGauge says how much of the guest's memory is in generations. The zero value reads as none.
+type frozenGauge struct {
+	mu sync.Mutex
+	// file is nil until the guest has a generation.
+	file *os.File
+	held bool
+	last int64
+}
+
+// open must be called whenever the guest may have got its first generation.
+func (f *frozenGauge) open(sentryPID int) (err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.file == nil {
+		f.file, err = openMemfd(sentryPID, frozenGaugeName)
 	}
-	set(true)
-	return func() { set(false) }
+	return err
+}
+
+func (f *frozenGauge) read() (int64, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.file == nil || f.held {
+		return f.last, nil
+	}
+	info, err := f.file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	f.last = info.Size()
+	return f.last, nil
+}
+
+// hold makes read repeat the present figure until release is called. The pages that a checkpoint moves are for a while
+// both in a generation and in the memory file, and must be counted once. The memory file and the sentry's own memory
+// are still measured, so a sentry gains nothing by stalling a checkpoint.
+func (f *frozenGauge) hold() (release func()) {
+	_, _ = f.read() // After a failure, the previous figure is held.
+	f.setHeld(true)
+	return func() { f.setHeld(false) }
+}
+
+func (f *frozenGauge) setHeld(held bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.held = held
+}
+
+func (f *frozenGauge) close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_ = f.file.Close()
 }
 
 // Load includes the sentry's descendants, because those processes run the guest's code.
