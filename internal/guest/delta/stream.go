@@ -29,14 +29,8 @@ const (
 	recordKeep = 'K'
 )
 
-const (
-	// overlayAttributePrefix starts the names of the extended attributes in which the overlay keeps its own state.
-	overlayAttributePrefix = "trusted.overlay."
-	// opaqueAttribute marks a directory that hides the template's directory of the same name.
-	opaqueAttribute = overlayAttributePrefix + "opaque"
-	// maxBuffer is how much is read at a time. Most deltas are far smaller, and get a smaller buffer.
-	maxBuffer = 256 << 10
-)
+// maxBuffer is how much is read at a time. Most deltas are far smaller, and get a smaller buffer.
+const maxBuffer = 256 << 10
 
 // WriteTo writes the delta's frames, and leaves the stream open. It can be called again, but not concurrently.
 func (d *Delta) WriteTo(out *layerstream.Writer) error {
@@ -159,12 +153,7 @@ func (t *translator) readMetadata(entry *snapshotpb.Entry) {
 	entry.Target = t.text()
 
 	for range t.number() {
-		attribute := &snapshotpb.Attribute{Name: t.text(), Value: t.text()}
-		name := string(attribute.GetName())
-		if name == opaqueAttribute {
-			entry.Opaque = len(entry.GetPath()) > 0 && string(attribute.GetValue()) == "y"
-		} else if !strings.HasPrefix(name, overlayAttributePrefix) {
-			entry.Attributes = append(entry.Attributes, attribute)
-		}
+		name := string(t.text())
+		rootfs.AddAttribute(entry, name, t.text())
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-run/paddock/internal/guest/fsat"
 	"github.com/paddock-run/paddock/internal/guest/process"
 )
 
@@ -59,7 +60,7 @@ func mappedInodes(rootFD int) map[uint64]bool {
 		// The mapping's own inode is not enough. For a file that was copied up from the template, Linux reports the
 		// inode that the file has in the template.
 		var stat unix.Stat_t
-		inLayer := lstatAt(rootFD, "."+mapping.Path, &stat) == nil
+		inLayer := fsat.Lstat(rootFD, "."+mapping.Path, &stat) == nil
 		if inLayer && !mapped[stat.Ino] && mapping.MayWrite() {
 			mapped[stat.Ino] = true
 		}

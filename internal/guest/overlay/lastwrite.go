@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paddock-run/paddock/internal/guest/fsat"
 )
 
 // LastWrite walks the layer, and returns the latest ctime of any file in it.
@@ -22,7 +24,7 @@ type lastWriteWalker struct {
 
 func (w *lastWriteWalker) visit(ctx context.Context, parentFD int, name string) error {
 	var stat unix.Stat_t
-	if err := lstatAt(parentFD, name, &stat); err != nil {
+	if err := fsat.Lstat(parentFD, name, &stat); err != nil {
 		return w.handleError(err)
 	}
 	if ctime := stat.Ctim.Nano(); ctime > w.latest && !isInFuture(time.Unix(0, ctime)) {
@@ -32,12 +34,12 @@ func (w *lastWriteWalker) visit(ctx context.Context, parentFD int, name string) 
 		return nil
 	}
 
-	dirFD, err := openDirAt(parentFD, name)
+	dirFD, err := fsat.OpenDir(parentFD, name)
 	if err != nil {
 		return w.handleError(err)
 	}
 	defer unix.Close(dirFD)
-	children, err := readDirNames(dirFD, w.buffer)
+	children, err := fsat.ReadNames(dirFD, w.buffer)
 	if err != nil {
 		return w.handleError(err)
 	}
@@ -51,7 +53,7 @@ func (w *lastWriteWalker) visit(ctx context.Context, parentFD int, name string) 
 
 // handleError counts a name that has disappeared during the walk as a write at this moment. It returns any other error.
 func (w *lastWriteWalker) handleError(err error) error {
-	if !isGone(err) {
+	if !fsat.IsGone(err) {
 		return err
 	}
 	w.latest = time.Now().UnixNano()

@@ -4,29 +4,19 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-run/paddock/internal/guest/fsat"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
 	"github.com/paddock-run/paddock/internal/sys/sparse"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
-const (
-	// overlayAttributePrefix starts the names of the extended attributes in which the overlay keeps its own state.
-	overlayAttributePrefix = "trusted.overlay."
-	// opaqueAttribute marks a directory that hides the template's directory of the same name.
-	opaqueAttribute = overlayAttributePrefix + "opaque"
-	// maxAttributeSize is Linux's limit on an attribute's value, and on a file's list of attribute names.
-	maxAttributeSize = 64 << 10
-	// flushInterval is how much of a file is read between flushes. A long run of zeros takes time to read but never fills
-	// the stream's buffer, and the host gives up on a guest that sends nothing.
-	flushInterval = 1 << 30
-)
+// flushInterval is how much of a file is read between flushes. A long run of zeros takes time to read but never fills
+// the stream's buffer, and the host gives up on a guest that sends nothing.
+const flushInterval = 1 << 30
 
 // readMetadata returns the entry for a file, without its content.
 func (s *scanner) readMetadata(at location, stat *unix.Stat_t) (*snapshotpb.Entry, error) {
@@ -53,41 +43,11 @@ func (s *scanner) readMetadata(at location, stat *unix.Stat_t) (*snapshotpb.Entr
 		}
 		entry.Target = bytes.Clone(s.buffer[:n])
 	}
-	if err := s.readAttributes(at, entry); err != nil {
+	addAttribute := func(name string, value []byte) { rootfs.AddAttribute(entry, name, value) }
+	if err := fsat.ReadAttributes(at.dirFD, at.name, s.buffer, addAttribute); err != nil {
 		return nil, err
 	}
 	return entry, nil
-}
-
-// readAttributes adds a file's extended attributes to its entry. Of the overlay's own attributes, only opaque is kept.
-func (s *scanner) readAttributes(at location, entry *snapshotpb.Entry) error {
-	file := pathAt(at.dirFD, at.name)
-	buffer := s.buffer[:maxAttributeSize]
-	n, err := unix.Llistxattr(file, buffer)
-	if err != nil {
-		return fmt.Errorf("list the attributes: %w", err)
-	}
-
-	for _, name := range slices.Sorted(strings.SplitSeq(string(buffer[:n]), "\x00")) {
-		if name == "" {
-			continue
-		}
-		n, err := unix.Lgetxattr(file, name, buffer)
-		if errors.Is(err, unix.ENODATA) {
-			continue // The attribute has just been removed.
-		}
-		if err != nil {
-			return fmt.Errorf("read the attribute %q: %w", name, err)
-		}
-
-		value := buffer[:n]
-		if name == opaqueAttribute {
-			entry.Opaque = at.path != "" && string(value) == "y"
-		} else if !strings.HasPrefix(name, overlayAttributePrefix) {
-			entry.Attributes = append(entry.Attributes, &snapshotpb.Attribute{Name: []byte(name), Value: bytes.Clone(value)})
-		}
-	}
-	return nil
 }
 
 // writeContent writes a regular file's content, and reports whether the file stayed unchanged while it was read. It

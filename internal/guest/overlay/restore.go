@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-run/paddock/internal/guest/fsat"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
@@ -135,26 +136,26 @@ func shouldSkip(o *openEntry) bool {
 		return true
 	}
 	// For a file that Paddock manages, such as /etc/hostname, this guest's own version is the right one.
-	return o.entry.GetManaged() && lstatAt(o.parentFD, o.name, &unix.Stat_t{}) == nil
+	return o.entry.GetManaged() && fsat.Lstat(o.parentFD, o.name, &unix.Stat_t{}) == nil
 }
 
 // createOrReplace creates an entry in place of whatever has its name, except that it merges into an existing directory.
 func (r *restorer) createOrReplace(o *openEntry) error {
 	entry := o.entry
 	if o.fileType() == unix.S_IFDIR && !entry.GetOpaque() {
-		if fd, err := openDirAt(o.parentFD, o.name); err == nil {
+		if fd, err := fsat.OpenDir(o.parentFD, o.name); err == nil {
 			o.fd = fd
 			return nil
 		}
 	}
 	if entry.GetRemoved() {
 		o.skipped = true
-		return os.RemoveAll(pathAt(o.parentFD, o.name))
+		return os.RemoveAll(fsat.Path(o.parentFD, o.name))
 	}
 
 	err := r.create(o)
 	if errors.Is(err, unix.EEXIST) {
-		if err := os.RemoveAll(pathAt(o.parentFD, o.name)); err != nil {
+		if err := os.RemoveAll(fsat.Path(o.parentFD, o.name)); err != nil {
 			return err
 		}
 		err = r.create(o)
@@ -182,7 +183,7 @@ func (r *restorer) create(o *openEntry) error {
 			return os.NewSyscallError("mkdir", err)
 		}
 		var err error
-		o.fd, err = openDirAt(o.parentFD, o.name)
+		o.fd, err = fsat.OpenDir(o.parentFD, o.name)
 		return err
 	case unix.S_IFREG:
 		fd, err := unix.Openat(o.parentFD, o.name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
@@ -202,12 +203,12 @@ func (r *restorer) create(o *openEntry) error {
 // may be longer than PATH_MAX.
 func hardLink(existing string, parentFD int, name string) error {
 	components := strings.Split(existing, "/")
-	dirFD, err := openDirAt(unix.AT_FDCWD, "/")
+	dirFD, err := fsat.OpenDir(unix.AT_FDCWD, "/")
 	if err != nil {
 		return err
 	}
 	for _, component := range components[1 : len(components)-1] {
-		childFD, err := openDirAt(dirFD, component)
+		childFD, err := fsat.OpenDir(dirFD, component)
 		_ = unix.Close(dirFD)
 		if err != nil {
 			return err
@@ -265,7 +266,7 @@ func (o *openEntry) setAttributes() error {
 	for _, attribute := range o.entry.GetAttributes() {
 		file := o.name
 		if o.parentFD != unix.AT_FDCWD {
-			file = pathAt(o.parentFD, o.name)
+			file = fsat.Path(o.parentFD, o.name)
 		}
 		if err := unix.Lsetxattr(file, string(attribute.GetName()), attribute.GetValue(), 0); err != nil {
 			return fmt.Errorf("set the attribute %q: %w", attribute.GetName(), err)

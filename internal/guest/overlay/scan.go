@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-run/paddock/internal/guest/fsat"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	"github.com/paddock-run/paddock/internal/wire/layerstream"
@@ -104,7 +105,7 @@ type location struct {
 // visit writes an entry and, if it is a directory, everything below it.
 func (s *scanner) visit(ctx context.Context, at location) error {
 	hasChildren, err := s.writeEntry(ctx, at)
-	if isGone(err) {
+	if fsat.IsGone(err) {
 		return nil
 	}
 	if err != nil {
@@ -117,8 +118,8 @@ func (s *scanner) visit(ctx context.Context, at location) error {
 }
 
 func (s *scanner) visitChildren(ctx context.Context, at location) error {
-	fd, err := openDirAt(at.dirFD, at.name)
-	if isGone(err) {
+	fd, err := fsat.OpenDir(at.dirFD, at.name)
+	if fsat.IsGone(err) {
 		return ctx.Err()
 	}
 	if err != nil {
@@ -126,8 +127,8 @@ func (s *scanner) visitChildren(ctx context.Context, at location) error {
 	}
 	defer unix.Close(fd)
 
-	names, err := readDirNames(fd, s.buffer)
-	if err != nil && !isGone(err) {
+	names, err := fsat.ReadNames(fd, s.buffer)
+	if err != nil && !fsat.IsGone(err) {
 		return &fs.PathError{Op: "list", Path: "/" + at.path, Err: err}
 	}
 	for _, name := range names {
@@ -144,7 +145,7 @@ func (s *scanner) visitChildren(ctx context.Context, at location) error {
 
 func isDirAt(dirFD int, name string) bool {
 	var stat unix.Stat_t
-	return lstatAt(dirFD, name, &stat) == nil && isDir(&stat)
+	return fsat.Lstat(dirFD, name, &stat) == nil && isDir(&stat)
 }
 
 // writeEntry writes the frames for one name. It starts again if the file is replaced or changed while it is being read.
@@ -152,7 +153,7 @@ func isDirAt(dirFD int, name string) bool {
 func (s *scanner) writeEntry(ctx context.Context, at location) (hasChildren bool, err error) {
 	for attempt := 1; attempt <= maxAttempts; attempt++ {
 		var stat unix.Stat_t
-		if err := lstatAt(at.dirFD, at.name, &stat); err != nil {
+		if err := fsat.Lstat(at.dirFD, at.name, &stat); err != nil {
 			return false, err
 		}
 		hasChildren = isDir(&stat)
@@ -220,10 +221,10 @@ func (s *scanner) writeInFull(
 	if !stable {
 		s.history.markDirty(stat.Ino)
 	}
-	if err != nil && !isGone(err) {
+	if err != nil && !fsat.IsGone(err) {
 		return false, err
 	}
-	if isGone(err) || (!stable && retryIfUnstable) {
+	if fsat.IsGone(err) || (!stable && retryIfUnstable) {
 		return true, s.out.Frame(layerstream.Retract, nil)
 	}
 

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-run/paddock/internal/guest/fsat"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
@@ -60,7 +61,7 @@ func (l *scanReader) Cut(since Version) (*Cut, error) {
 	}
 
 	var root unix.Stat_t
-	if err := lstatAt(l.rootFD, ".", &root); err != nil {
+	if err := fsat.Lstat(l.rootFD, ".", &root); err != nil {
 		return nil, err
 	}
 	stream := func(w io.Writer) error {

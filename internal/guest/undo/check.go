@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/paddock-run/paddock/internal/guest/fsat"
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/sys/sparse"
@@ -100,7 +101,7 @@ func (c *checker) checkEdit(e *edit) error {
 		return nil // The file comes back within a directory, which has been checked.
 	}
 	at, err := c.files.find(e.path)
-	if parent, ok := errors.AsType[*fs.PathError](err); ok && isGone(err) {
+	if parent, ok := errors.AsType[*fs.PathError](err); ok && fsat.IsGone(err) {
 		c.conflict(parent.Path, "is no longer a directory")
 		return nil
 	}
@@ -119,7 +120,7 @@ func (c *checker) checkEdit(e *edit) error {
 	}
 
 	err = c.checkFile(e, at)
-	if !isGone(err) {
+	if !fsat.IsGone(err) {
 		return err
 	}
 	if e.GetExpected() != nil {
@@ -132,7 +133,7 @@ func (c *checker) checkFile(e *edit, at place) error {
 	e.kept = false
 	settled := time.Now().Add(-clockTick)
 	var stat unix.Stat_t
-	if err := at.lstat(&stat); err != nil {
+	if err := fsat.Lstat(at.dirFD, at.name, &stat); err != nil {
 		return err
 	}
 	if e.GetExpected() == nil {
@@ -297,7 +298,12 @@ func (c *checker) digestOfGitIndex(at place, size int64) ([]byte, error) {
 
 // checkNoNewFiles looks for later work in a directory that the undo would remove.
 func (c *checker) checkNoNewFiles(dir *edit, at place) error {
-	names, err := readNames(at, c.buffer)
+	dirFD, err := fsat.OpenDir(at.dirFD, at.name)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dirFD)
+	names, err := fsat.ReadNames(dirFD, c.buffer)
 	if err != nil {
 		return err
 	}

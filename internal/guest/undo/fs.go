@@ -7,33 +7,21 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-run/paddock/internal/guest/fsat"
+	"github.com/paddock-run/paddock/internal/guest/rootfs"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-const (
-	// overlayAttributePrefix starts the names of the extended attributes in which the overlay keeps its own state.
-	overlayAttributePrefix = "trusted.overlay."
-	openDirFlags           = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
-	readFlags              = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOATIME | unix.O_CLOEXEC
-)
+const readFlags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOATIME | unix.O_CLOEXEC
 
 // place is a name in an open directory.
 type place struct {
 	dirFD int
 	name  string
-}
-
-// shortPath is for the system calls that have no "at" variant.
-func (p place) shortPath() string { return "/proc/self/fd/" + strconv.Itoa(p.dirFD) + "/" + p.name }
-
-func (p place) lstat(stat *unix.Stat_t) error {
-	return os.NewSyscallError("stat", unix.Fstatat(p.dirFD, p.name, stat, unix.AT_SYMLINK_NOFOLLOW))
 }
 
 // cursor turns paths into places. It opens one directory at a time, so it follows no symbolic link, and a path may be
@@ -49,7 +37,7 @@ type cursor struct {
 // error is an *fs.PathError with that parent's path.
 func (c *cursor) find(file string) (place, error) {
 	if len(c.fds) == 0 {
-		fd, err := unix.Open(c.root+"/", openDirFlags, 0)
+		fd, err := fsat.OpenDir(unix.AT_FDCWD, c.root+"/")
 		if err != nil {
 			return place{}, fmt.Errorf("open the root directory: %w", err)
 		}
@@ -69,10 +57,10 @@ func (c *cursor) find(file string) (place, error) {
 	c.names = c.names[:shared]
 
 	for _, name := range parents[shared:] {
-		fd, err := unix.Openat(c.fds[len(c.fds)-1], name, openDirFlags, 0)
+		fd, err := fsat.OpenDir(c.fds[len(c.fds)-1], name)
 		if err != nil {
 			parent := "/" + strings.Join(parents[:len(c.names)+1], "/")
-			return place{}, &fs.PathError{Op: "open", Path: parent, Err: err}
+			return place{}, &fs.PathError{Op: "open", Path: parent, Err: errors.Unwrap(err)}
 		}
 		c.fds = append(c.fds, fd)
 		c.names = append(c.names, name)
@@ -89,11 +77,6 @@ func (c *cursor) closeFrom(index int) {
 
 func (c *cursor) close() { c.closeFrom(0) }
 
-// isGone reports whether an error means that a name has been removed, or is no longer a directory.
-func isGone(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
-}
-
 func isType(state *guestpb.FileState, fileType uint32) bool {
 	return state.GetMode()&unix.S_IFMT == fileType
 }
@@ -107,14 +90,14 @@ func setMetadata(at place, state *guestpb.FileState, old []*guestpb.FileAttribut
 	}
 
 	for _, attribute := range old {
-		err := unix.Lremovexattr(at.shortPath(), string(attribute.GetName()))
+		err := unix.Lremovexattr(fsat.Path(at.dirFD, at.name), string(attribute.GetName()))
 		if err != nil && !errors.Is(err, unix.ENODATA) {
 			return fmt.Errorf("remove the attribute %q: %w", attribute.GetName(), err)
 		}
 	}
 	for _, attribute := range state.GetAttributes() {
 		// A template's file can have an attribute that this kernel does not support, and so never showed.
-		err := unix.Lsetxattr(at.shortPath(), string(attribute.GetName()), attribute.GetValue(), 0)
+		err := unix.Lsetxattr(fsat.Path(at.dirFD, at.name), string(attribute.GetName()), attribute.GetValue(), 0)
 		if err != nil && !errors.Is(err, unix.EOPNOTSUPP) {
 			return fmt.Errorf("set the attribute %q: %w", attribute.GetName(), err)
 		}
@@ -132,48 +115,11 @@ func setTimes(at place, state *guestpb.FileState) error {
 }
 
 // readAttributes returns a file's extended attributes, sorted by name. buffer is scratch space of at least 64 KiB.
-func readAttributes(at place, buffer []byte) ([]*guestpb.FileAttribute, error) {
-	buffer = buffer[:64<<10] // Linux refuses a larger buffer.
-	n, err := unix.Llistxattr(at.shortPath(), buffer)
-	if errors.Is(err, unix.EOPNOTSUPP) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, fmt.Errorf("list the attributes: %w", err)
-	}
-
-	var attributes []*guestpb.FileAttribute
-	for _, name := range slices.Sorted(strings.SplitSeq(string(buffer[:n]), "\x00")) {
-		if name == "" || strings.HasPrefix(name, overlayAttributePrefix) {
-			continue
+func readAttributes(at place, buffer []byte) (attributes []*guestpb.FileAttribute, err error) {
+	err = fsat.ReadAttributes(at.dirFD, at.name, buffer, func(name string, value []byte) {
+		if !rootfs.IsOverlayAttribute(name) {
+			attributes = append(attributes, &guestpb.FileAttribute{Name: []byte(name), Value: bytes.Clone(value)})
 		}
-		n, err := unix.Lgetxattr(at.shortPath(), name, buffer)
-		if errors.Is(err, unix.ENODATA) {
-			continue // The attribute has just been removed.
-		}
-		if err != nil {
-			return nil, fmt.Errorf("read the attribute %q: %w", name, err)
-		}
-		attributes = append(attributes, &guestpb.FileAttribute{Name: []byte(name), Value: bytes.Clone(buffer[:n])})
-	}
-	return attributes, nil
-}
-
-// readNames lists a directory. buffer is scratch space.
-func readNames(at place, buffer []byte) ([]string, error) {
-	fd, err := unix.Openat(at.dirFD, at.name, openDirFlags, 0)
-	if err != nil {
-		return nil, os.NewSyscallError("open", err)
-	}
-	defer unix.Close(fd)
-
-	var names []string
-	for {
-		n, err := unix.ReadDirent(fd, buffer)
-		if n <= 0 {
-			slices.Sort(names)
-			return names, os.NewSyscallError("getdents", err)
-		}
-		_, _, names = unix.ParseDirent(buffer[:n], -1, names)
-	}
+	})
+	return attributes, err
 }

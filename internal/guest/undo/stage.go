@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/encoding/protodelim"
 
+	"github.com/paddock-run/paddock/internal/guest/fsat"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
@@ -232,7 +233,7 @@ func (s *stager) link(e, source *edit) error {
 	}
 
 	// If the live file has gone or become a directory, the check will report the conflict.
-	if isGone(err) || errors.Is(err, unix.EPERM) {
+	if fsat.IsGone(err) || errors.Is(err, unix.EPERM) {
 		source.linked = noInode
 		return nil
 	}
@@ -240,7 +241,7 @@ func (s *stager) link(e, source *edit) error {
 		return err
 	}
 	var stat unix.Stat_t
-	if err := to.lstat(&stat); err != nil {
+	if err := fsat.Lstat(to.dirFD, to.name, &stat); err != nil {
 		return err
 	}
 	if source.linked == 0 { // A file that is replaced after the first link no longer matches that link.
