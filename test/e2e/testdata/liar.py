@@ -15,8 +15,9 @@ MEGABYTE = 1 << 20
 
 
 def head(kind, length=None, status="200 OK"):
-    size = f"Content-Length: {length}\r\n" if length is not None else "Connection: close\r\n"
-    return f"HTTP/1.1 {status}\r\nContent-Type: {kind}\r\n{size}\r\n".encode()
+    size = f"Content-Length: {length}\r\n" if length is not None else ""
+    # A connection that was taken from the agent stays open after its one answer, so the server must not use it again.
+    return f"HTTP/1.1 {status}\r\nContent-Type: {kind}\r\nConnection: close\r\n{size}\r\n".encode()
 
 
 def whole(kind, message):
