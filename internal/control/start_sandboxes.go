@@ -51,7 +51,7 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 	s.Fleet.SendVolume = s.Volumes.SendToRunner
 	s.Fleet.Salvage = s.salvage
 
-	s.WarmPools = warmpool.New(s.Fleet, s.Replicas, config.PoolSize, config.PoolMax)
+	s.WarmPools = warmpool.New(s.Fleet, config.BuiltIns, s.Replicas, config.PoolSize, config.PoolMax)
 	if config.SetCallbacks != nil {
 		config.SetCallbacks(Callbacks{FetchImage: s.Templates.FetchImage, YieldWarmRunner: s.WarmPools.Yield})
 	}

@@ -35,7 +35,7 @@ func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.E
 
 	switch {
 	case next.GetResumed():
-		a.steps.Restored()
+		a.steps.Restored(next.GetRestoredSnapshot())
 		return &emptypb.Empty{}, a.freezer.thawForHost()
 	case next.GetHostname() != old.GetHostname():
 		return &emptypb.Empty{}, a.resetForNewSandbox()

@@ -279,3 +279,25 @@ func TestNothingOfAFamilyStaysOnTheHost(t *testing.T) {
 		require.NoError(t, err, left)
 	}
 }
+
+func TestTeamsWithEqualTemplatesDoNotStartAsCopiesOfEachOther(t *testing.T) {
+	t.Parallel()
+	build := paddock.BuildRequest{
+		Name:       "seeded",
+		Dockerfile: "FROM base",
+		TemplateSettings: paddock.TemplateSettings{
+			Start: "echo $SRANDOM$SRANDOM >/tmp/seed",
+			Ready: "test -s /tmp/seed",
+		},
+	}
+	digests := map[string]bool{}
+	seeds := map[string]bool{}
+	for range 2 {
+		team := newTeam(t, "read", "exec", "manage")
+		require.NoError(t, errOf(team.BuildTemplate(t.Context(), build, nil)))
+		digests[must(team.Template(t.Context(), build.Name))(t).Digest] = true
+		seeds[sh(t, createOn(t, team, paddock.CreateRequest{Template: build.Name}), "cat /tmp/seed")] = true
+	}
+	require.Len(t, digests, 1)
+	require.Len(t, seeds, 2)
+}

@@ -38,6 +38,8 @@ var caller = &apikey.Key{Team: "team", Scopes: apikey.DefaultScopes}
 // oneTemplate is base with a start command and a readiness check.
 type oneTemplate struct{ manifest *image.Manifest }
 
+func (oneTemplate) Includes(*image.Manifest) bool { return true }
+
 func (o oneTemplate) Peek(string) (*image.Manifest, error) { return o.manifest, nil }
 
 func (o oneTemplate) Describe(context.Context, string, string) (*image.Manifest, error) {
@@ -89,7 +91,7 @@ func open(t *testing.T, start, ready string, deadline time.Duration) (*host, str
 		Replicas:     fleet.Replicas,
 		Templates:    oneTemplate{manifest},
 		Fleet:        fleet,
-		Pools:        warmpool.New(fleet, fleet.Replicas, 0, 0),
+		Pools:        warmpool.New(fleet, oneTemplate{manifest}, fleet.Replicas, 0, 0),
 		Planner:      planner,
 		Log:          log,
 		Snapshots:    snapshots.New(t.Context(), snapshots.Config{Replicas: fleet.Replicas}),

@@ -10,7 +10,6 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/host/runner"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
@@ -117,7 +116,7 @@ func (s *Service) startRequest(
 	if err != nil {
 		return nil, err
 	}
-	return runner.NewStartRequest(template, box.Resources, attached...), nil
+	return s.Pools.KindOf(template, box).StartRequest(template, attached...), nil
 }
 
 func restoreRequest(capture string, checkpoint *snapshotpb.Checkpoint) *runnerpb.Restore {
@@ -144,6 +143,7 @@ func (s snapshotSource) restoreCheckpoint(
 			return nil, err
 		}
 		request.Restore = restoreRequest(capture.ID, stored.GetCheckpoint())
+		request.Restore.Snapshot = s.snapshot.ID
 		return request, capture.Fill(ctx, s.snapshot, stored)
 	})
 	if err != nil {

@@ -128,7 +128,7 @@ func (s *Service) abandonRunner(ctx context.Context, box *sandbox.Sandbox, runne
 	case errors.Is(cause, database.ErrCommitUnknown):
 		s.Fleet.Disown(runner.id) // the write may have been made, and a sandbox may have the runner after all
 	case runner.warm:
-		s.Pools.Return(ctx, runner.template, warmpool.KindOf(box), runner.id)
+		s.Pools.Return(ctx, runner.template, s.Pools.KindOf(runner.template, box), runner.id)
 	default:
 		s.Fleet.Discard(runner.id)
 	}
@@ -219,7 +219,7 @@ type templateSource struct {
 
 func (t templateSource) prepare(ctx context.Context, _ int, box *sandbox.Sandbox) (*preparedRunner, error) {
 	if t.pools != nil && len(box.Mounts) == 0 { // a runner must have its volumes before its guest boots
-		if id, ok := t.pools.Take(ctx, t.template, warmpool.KindOf(box)); ok {
+		if id, ok := t.pools.Take(ctx, t.template, t.pools.KindOf(t.template, box)); ok {
 			return &preparedRunner{id: id, launched: true, warm: true, template: t.template}, nil
 		}
 	}

@@ -8,8 +8,6 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/control/warmpool"
-	"github.com/paddock-run/paddock/internal/host/runner"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
@@ -55,7 +53,7 @@ func (s *supervisor) start(ctx context.Context, start *Start) error {
 		return err
 	}
 	if len(s.box.Mounts) == 0 { // a sandbox with volumes can use no warm runner
-		s.Pools.Want(ctx, template, warmpool.KindOf(&s.box))
+		s.Pools.Want(ctx, template, s.Pools.KindOf(template, &s.box))
 	}
 	if s.box.Git.URL == "" {
 		return s.markRunning(ctx, start.RequestedAt)
@@ -99,7 +97,7 @@ func (s *supervisor) bootAndClaim(ctx context.Context, start *Start, template *i
 	if err != nil {
 		return err
 	}
-	request := runner.NewStartRequest(template, s.box.Resources, attached...)
+	request := s.Pools.KindOf(template, &s.box).StartRequest(template, attached...)
 	if err := s.Fleet.Start(ctx, runners.SpecOf(&s.box, s.box.Runner), request); err != nil {
 		return err
 	}

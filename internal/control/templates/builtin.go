@@ -182,6 +182,12 @@ func (b *BuiltIns) previousRegistries(name string) map[string][]string {
 	return nil
 }
 
+// Includes reports whether a template is the present version of a built-in template.
+func (b *BuiltIns) Includes(template *image.Manifest) bool {
+	status, err := b.status(template.Name)
+	return err == nil && status.Manifest.Digest() == template.Digest()
+}
+
 func (b *BuiltIns) has(name string) bool { return b.byName[name] != nil }
 
 func (b *BuiltIns) namesWithoutHarness() []string {

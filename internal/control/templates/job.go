@@ -12,8 +12,8 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/templates/builder"
+	"github.com/paddock-run/paddock/internal/control/warmpool"
 	"github.com/paddock-run/paddock/internal/host/launcher"
-	"github.com/paddock-run/paddock/internal/host/runner"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
@@ -259,7 +259,8 @@ func (j *job) testStart(ctx context.Context, manifest *image.Manifest) error {
 
 	spec := launcher.Spec{ID: ids.New(ids.Runner), Isolation: j.isolation, Resources: resources, Image: manifest.Image}
 	defer fleet.Discard(spec.ID)
-	err := fleet.Start(ctx, spec, runner.NewStartRequest(manifest, resources))
+	kind := warmpool.Kind{Isolation: j.isolation, Resources: resources, Team: j.caller.Team}
+	err := fleet.Start(ctx, spec, kind.StartRequest(manifest))
 	if failure, ok := errors.AsType[*sandbox.Failure](err); ok {
 		return errdefs.New(errdefs.TemplateFailed, "the template does not start: %s", failure.Message).
 			WithHint("check its start and ready commands, which run without a network")

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/host/launcher"
-	"github.com/paddock-run/paddock/internal/host/runner"
 	"github.com/paddock-run/paddock/internal/model/ids"
 )
 
@@ -78,7 +77,7 @@ func (s *poolSet) boot(ctx context.Context, p *pool, id string) {
 	if s.forRestores {
 		err = s.fleet.LaunchForRestore(ctx, spec)
 	} else {
-		request := runner.NewStartRequest(p.template, p.kind.Resources)
+		request := p.kind.StartRequest(p.template)
 		request.Rehearse = true
 		err = s.fleet.Start(ctx, spec, request)
 	}

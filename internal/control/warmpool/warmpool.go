@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/host/runner"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
@@ -31,16 +32,35 @@ type Fleet interface {
 	Own(id string)
 }
 
+// BuiltIns knows the templates that all teams share.
+type BuiltIns interface {
+	Includes(template *image.Manifest) bool
+}
+
 // Kind is what is fixed when a guest boots, beside its template.
 // It is sent between replicas, so its JSON keys are never renamed.
 type Kind struct {
 	Isolation sandbox.Isolation
 	Resources sandbox.Resources `json:"Shape"`
+	// Team is empty for a built-in template. Guests of one kind start as copies of each other, with whatever keys and
+	// seeds the template's start command has made. So two teams never share a kind, even if their templates are equal.
+	Team string `json:",omitempty"`
 }
 
-// KindOf returns the kind of warm runner that a sandbox can use.
-func KindOf(box *sandbox.Sandbox) Kind {
-	return Kind{Isolation: box.Isolation, Resources: box.Resources}
+// KindOf returns the kind of guest that a sandbox needs to start from a template.
+func (p *Pools) KindOf(template *image.Manifest, box *sandbox.Sandbox) Kind {
+	kind := Kind{Isolation: box.Isolation, Resources: box.Resources}
+	if !p.builtIns.Includes(template) {
+		kind.Team = box.Team
+	}
+	return kind
+}
+
+// StartRequest returns the request to start a guest of this kind from a template, or from its warm checkpoint.
+func (k Kind) StartRequest(template *image.Manifest, volumes ...*runnerpb.Volume) *runnerpb.StartRequest {
+	request := runner.NewStartRequest(template, k.Resources, volumes...)
+	request.Team = k.Team
+	return request
 }
 
 // Status describes one pool. It is sent between replicas.
@@ -62,8 +82,9 @@ type request struct {
 
 // Pools gives every replica access to the leader's pools.
 type Pools struct {
-	local  *poolSet
-	spares *poolSet
+	local    *poolSet
+	spares   *poolSet
+	builtIns BuiltIns
 
 	takeCall   cluster.Call[request, string]
 	returnCall cluster.Call[request, struct{}]
@@ -75,7 +96,7 @@ type Pools struct {
 }
 
 // New returns empty pools, each of up to poolSize runners and together of up to maxTotal. Run fills them.
-func New(fleet Fleet, replicas *cluster.Group, poolSize, maxTotal int) *Pools {
+func New(fleet Fleet, builtIns BuiltIns, replicas *cluster.Group, poolSize, maxTotal int) *Pools {
 	local := newPoolSet(fleet, poolSize, maxTotal)
 	local.bootInParallel = replicas.Clustered()
 	spares := newPoolSet(fleet, min(poolSize, sparesPerPool), min(maxTotal, maxSpares))
@@ -102,6 +123,7 @@ func New(fleet Fleet, replicas *cluster.Group, poolSize, maxTotal int) *Pools {
 	return &Pools{
 		local:             local,
 		spares:            spares,
+		builtIns:          builtIns,
 		takeCall:          cluster.Handle(replicas, "take-spare", take),
 		returnCall:        cluster.HandleAction(replicas, "return-spare", putBack),
 		wantCall:          cluster.HandleAction(replicas, "want-spares", want),

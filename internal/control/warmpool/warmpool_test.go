@@ -59,7 +59,7 @@ func (c *fakeCluster) Discard(id string) {
 func TestWarmRunnersGiveWayToASandboxThatLacksRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &fakeCluster{images: map[string]string{}}
-		p := warmpool.New(c, &cluster.Group{}, 2, 16)
+		p := warmpool.New(c, nil, &cluster.Group{}, 2, 16)
 		go p.Run(t.Context())
 		after := func(d time.Duration, waiting int, want ...string) {
 			t.Helper()
@@ -86,7 +86,7 @@ func TestWarmRunnersGiveWayToASandboxThatLacksRoom(t *testing.T) {
 func TestARunnerIsTakenOnceAndAnUnusedPoolEmpties(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx := t.Context()
-		pools := warmpool.New(&fakeCluster{images: map[string]string{}}, &cluster.Group{}, 1, 16)
+		pools := warmpool.New(&fakeCluster{images: map[string]string{}}, nil, &cluster.Group{}, 1, 16)
 		go pools.Run(ctx)
 		template := &image.Manifest{Name: "base", Image: "a"}
 		kind := warmpool.Kind{Isolation: sandbox.GVisor}
@@ -115,4 +115,27 @@ func TestAKindKeepsItsKeysInJSON(t *testing.T) {
 	var kind warmpool.Kind
 	require.NoError(t, json.Unmarshal([]byte(`{"Isolation": "gvisor", "Shape": {"cpus": 2}}`), &kind))
 	require.Equal(t, warmpool.Kind{Isolation: sandbox.GVisor, Resources: sandbox.Resources{CPUs: 2}}, kind)
+}
+
+type builtInNames []string
+
+func (names builtInNames) Includes(template *image.Manifest) bool {
+	return slices.Contains(names, template.Name)
+}
+
+func TestTeamsShareWarmRunnersOnlyOfBuiltInTemplates(t *testing.T) {
+	for name, shared := range map[string]bool{"base": true, "own": false} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx := t.Context()
+			pools := warmpool.New(&fakeCluster{images: map[string]string{}}, builtInNames{"base"}, &cluster.Group{}, 1, 16)
+			go pools.Run(ctx)
+			template := &image.Manifest{Name: name}
+			pools.Want(ctx, template, pools.KindOf(template, &sandbox.Sandbox{Team: "first"}))
+			time.Sleep(time.Second)
+
+			_, ok := pools.Take(ctx, template, pools.KindOf(template, &sandbox.Sandbox{Team: "second"}))
+			require.Equal(t, shared, ok, name)
+			time.Sleep(time.Second) // The pool is refilled.
+		})
+	}
 }

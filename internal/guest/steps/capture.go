@@ -76,13 +76,17 @@ func (r *Recorder) Capture(id, base string, read overlay.ReadFunc) error {
 }
 
 // Restored tells the recorder that the guest has been restored from the checkpoint of its latest capture. The sandbox
-// that took that checkpoint has stored the earlier cuts, so this one must not store them again.
-func (r *Recorder) Restored() {
+// that took that checkpoint has stored the earlier cuts, so this one must not store them again. Unless
+// snapshot is empty, it is the ID by which the host knows that capture from now on.
+func (r *Recorder) Restored(snapshot string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	captured := r.states.captured
 	if captured == nil {
 		return
+	}
+	if snapshot != "" {
+		r.states.name(captured, snapshot)
 	}
 	r.discard(r.countBefore(captured))
 	if r.latest.order < captured.order {

@@ -244,10 +244,23 @@ func TestARestoredGuestLeavesEarlierStepsToItsParent(t *testing.T) {
 	w.head = strconv.Itoa(w.lastID)
 	w.snapshots[w.head] = w.writes
 
-	w.Restored()
+	w.Restored("")
 	w.edit("child's")
-	w.Restored() // A claim may be repeated.
+	w.Restored("") // A claim may be repeated.
 	w.collect(guestpb.Wanted_WANTED_UNSPECIFIED, always)
 	require.Len(t, w.stored, 1)
 	require.Equal(t, w.writes-1, w.snapshots[w.stored["child's"].GetBefore()])
+}
+
+func TestAGuestFromACopyOfACheckpointSendsOnlyItsChanges(t *testing.T) {
+	w := newWorld(t)
+	w.capture()
+	copied := w.writes
+	w.Restored("copy")
+
+	w.writes++
+	require.NoError(t, w.Capture(w.newID(), "copy", func(since overlay.Version) (overlay.Version, bool, error) {
+		require.Equal(t, copied, since.Number)
+		return overlay.Version{Number: w.writes}, false, nil
+	}))
 }

@@ -53,6 +53,7 @@ func (r *Runner) Capture(ctx context.Context, req *runnerpb.CaptureRequest) (*ru
 		return nil, err
 	}
 
+	m.restoredSnapshot.Store(nil)
 	c := &capture{runner: r, machine: m, req: req, res: &runnerpb.CaptureResponse{}, dir: r.captureDir(req.GetId())}
 	err = c.run(ctx)
 	froze := !c.frozenAt.IsZero()

@@ -45,6 +45,9 @@ func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*runner
 
 	// These fields describe this claim only, so Reconfigure must not send them again.
 	settings.Resumed = m.resumed
+	if snapshot := m.restoredSnapshot.Load(); snapshot != nil {
+		settings.RestoredSnapshot = *snapshot
+	}
 	settings.Notice = rpc.Sanitize(req.GetNotice())
 	if _, err := m.agent.Agent.Configure(ctx, settings); err != nil {
 		return nil, err

@@ -33,6 +33,8 @@ type machine struct {
 
 	// resumed is set if the guest was restored from a sandbox's checkpoint, as opposed to a template's.
 	resumed bool
+	// restoredSnapshot is the snapshot that the guest was restored from. It is nil once the guest has been captured again.
+	restoredSnapshot atomic.Pointer[string]
 	// hasOwnKernel is set if the guest reports that it has a clock of its own, which the runner must set.
 	hasOwnKernel bool
 

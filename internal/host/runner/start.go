@@ -91,6 +91,7 @@ func (r *Runner) restoreSandbox(ctx context.Context, req *runnerpb.StartRequest)
 		return nil, explainOutOfSpace(err)
 	}
 	m.resumed = true
+	m.restoredSnapshot.Store(new(restore.GetSnapshot()))
 	return m, nil
 }
 

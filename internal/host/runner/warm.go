@@ -24,14 +24,14 @@ const maxWarmCheckpoints = 16
 // it is faster than booting. It holds nothing of any sandbox, and can always be recreated.
 type warmCheckpoint struct{ dir string }
 
-// warmCheckpointFor names the checkpoint by a hash of everything that affects the booted guest.
+// warmCheckpointFor names the checkpoint by a hash of everything that affects the booted guest, and of its team.
 func (r *Runner) warmCheckpointFor(req *runnerpb.StartRequest) warmCheckpoint {
 	runtime := r.config.Driver.Runtime() + r.config.BootVersion
 	if r.hostMountDir != "" {
 		runtime += " volumes"
 	}
 	resources := resourcesFromProto(req.GetShape())
-	key := sha256.Sum256(fmt.Append(nil, runtime, req.GetTemplate().GetDigest(), resources, req.GetTrust()))
+	key := sha256.Sum256(fmt.Append(nil, runtime, req.GetTemplate().GetDigest(), resources, req.GetTrust(), req.GetTeam()))
 	return warmCheckpoint{dir: filepath.Join(r.config.WarmDir, hex.EncodeToString(key[:12]))}
 }
 

@@ -158,9 +158,12 @@ type Settings struct {
 	// The sandbox's volumes, by index. They are set when the guest is claimed, and never change.
 	Mounts []*Mount `protobuf:"bytes,11,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	// Queue a cut of the files for each step. See StepService.
-	RecordSteps   bool `protobuf:"varint,12,opt,name=record_steps,json=recordSteps,proto3" json:"record_steps,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	RecordSteps bool `protobuf:"varint,12,opt,name=record_steps,json=recordSteps,proto3" json:"record_steps,omitempty"`
+	// With `resumed`, the ID of a snapshot that has the files of the guest's latest capture. It differs from that
+	// capture's own ID if the snapshot is a copy. It may be empty.
+	RestoredSnapshot string `protobuf:"bytes,13,opt,name=restored_snapshot,json=restoredSnapshot,proto3" json:"restored_snapshot,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Settings) Reset() {
@@ -275,6 +278,13 @@ func (x *Settings) GetRecordSteps() bool {
 		return x.RecordSteps
 	}
 	return false
+}
+
+func (x *Settings) GetRestoredSnapshot() string {
+	if x != nil {
+		return x.RestoredSnapshot
+	}
+	return ""
 }
 
 // Mount says where a volume appears in the guest.
@@ -687,7 +697,7 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"capability\x18\x01 \x01(\rR\n" +
 	"capability\x12\x1d\n" +
 	"\n" +
-	"own_kernel\x18\x02 \x01(\bR\townKernel\"\xbb\x03\n" +
+	"own_kernel\x18\x02 \x01(\bR\townKernel\"\xe8\x03\n" +
 	"\bSettings\x12\x1a\n" +
 	"\bhostname\x18\x01 \x01(\tR\bhostname\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x10\n" +
@@ -701,7 +711,8 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\x06notice\x18\n" +
 	" \x01(\tR\x06notice\x12/\n" +
 	"\x06mounts\x18\v \x03(\v2\x17.paddock.guest.v1.MountR\x06mounts\x12!\n" +
-	"\frecord_steps\x18\f \x01(\bR\vrecordSteps\x1a6\n" +
+	"\frecord_steps\x18\f \x01(\bR\vrecordSteps\x12+\n" +
+	"\x11restored_snapshot\x18\r \x01(\tR\x10restoredSnapshot\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"8\n" +

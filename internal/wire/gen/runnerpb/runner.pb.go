@@ -319,7 +319,9 @@ type StartRequest struct {
 	// Set to start from a sandbox's checkpoint. The guest stays frozen until it is claimed.
 	Restore *Restore `protobuf:"bytes,6,opt,name=restore,proto3" json:"restore,omitempty"`
 	// In the order of the sandbox's mounts.
-	Volumes       []*Volume `protobuf:"bytes,7,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	Volumes []*Volume `protobuf:"bytes,7,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// The only team whose guests may share this template's warm checkpoint. It is empty for a built-in template.
+	Team          string `protobuf:"bytes,8,opt,name=team,proto3" json:"team,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +403,13 @@ func (x *StartRequest) GetVolumes() []*Volume {
 		return x.Volumes
 	}
 	return nil
+}
+
+func (x *StartRequest) GetTeam() string {
+	if x != nil {
+		return x.Team
+	}
+	return ""
 }
 
 type Volume struct {
@@ -485,8 +494,10 @@ type Restore struct {
 	// The capture whose directory has the checkpoint.
 	Capture string `protobuf:"bytes,1,opt,name=capture,proto3" json:"capture,omitempty"`
 	// These two fields are copied from the CaptureResponse.
-	Runtime       string   `protobuf:"bytes,2,opt,name=runtime,proto3" json:"runtime,omitempty"`
-	Names         []string `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
+	Runtime string   `protobuf:"bytes,2,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	Names   []string `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
+	// The stored snapshot that the checkpoint comes from, if any.
+	Snapshot      string `protobuf:"bytes,4,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,6 +551,13 @@ func (x *Restore) GetNames() []string {
 		return x.Names
 	}
 	return nil
+}
+
+func (x *Restore) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
 }
 
 type StartResponse struct {
@@ -1587,7 +1605,7 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"V\n" +
 	"\x0ePrepareRequest\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12.\n" +
-	"\x05shape\x18\x02 \x01(\v2\x18.paddock.runner.v1.ShapeR\x05shape\"\xaa\x02\n" +
+	"\x05shape\x18\x02 \x01(\v2\x18.paddock.runner.v1.ShapeR\x05shape\"\xbe\x02\n" +
 	"\fStartRequest\x127\n" +
 	"\btemplate\x18\x01 \x01(\v2\x1b.paddock.runner.v1.TemplateR\btemplate\x12.\n" +
 	"\x05shape\x18\x02 \x01(\v2\x18.paddock.runner.v1.ShapeR\x05shape\x12\x14\n" +
@@ -1595,17 +1613,19 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\brehearse\x18\x04 \x01(\bR\brehearse\x12\x14\n" +
 	"\x05trust\x18\x05 \x01(\tR\x05trust\x124\n" +
 	"\arestore\x18\x06 \x01(\v2\x1a.paddock.runner.v1.RestoreR\arestore\x123\n" +
-	"\avolumes\x18\a \x03(\v2\x19.paddock.runner.v1.VolumeR\avolumes\"o\n" +
+	"\avolumes\x18\a \x03(\v2\x19.paddock.runner.v1.VolumeR\avolumes\x12\x12\n" +
+	"\x04team\x18\b \x01(\tR\x04team\"o\n" +
 	"\x06Volume\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1b\n" +
 	"\tread_only\x18\x03 \x01(\bR\breadOnly\x12\x10\n" +
 	"\x03key\x18\x04 \x01(\fR\x03key\x12\x12\n" +
-	"\x04size\x18\x05 \x01(\x03R\x04size\"S\n" +
+	"\x04size\x18\x05 \x01(\x03R\x04size\"o\n" +
 	"\aRestore\x12\x18\n" +
 	"\acapture\x18\x01 \x01(\tR\acapture\x12\x18\n" +
 	"\aruntime\x18\x02 \x01(\tR\aruntime\x12\x14\n" +
-	"\x05names\x18\x03 \x03(\tR\x05names\"+\n" +
+	"\x05names\x18\x03 \x03(\tR\x05names\x12\x1a\n" +
+	"\bsnapshot\x18\x04 \x01(\tR\bsnapshot\"+\n" +
 	"\rStartResponse\x12\x1a\n" +
 	"\brestored\x18\x01 \x01(\bR\brestored\"\xc8\x02\n" +
 	"\fClaimRequest\x12.\n" +
