@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/sys/ctxtime"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
@@ -119,7 +120,13 @@ func (s *Service) watch(ctx context.Context, guest *guestconn.Conn, id string) {
 // pause, which nothing in this server is watching. Call it once, at startup.
 func (s *Service) WatchResumedGuests() { s.Guests.OnResume(s.watchAll) }
 
+// watchDelay lets a guest that has just been restored run its first command before it is asked for its old ones.
+const watchDelay = 150 * time.Millisecond
+
 func (s *Service) watchAll(ctx context.Context, guest *guestconn.Conn) {
+	if !ctxtime.Sleep(ctx, watchDelay) {
+		return
+	}
 	// If the guest does not answer, each end is still recorded when a user next asks about the command.
 	list, _ := guestapi.Within(ctx, guestapi.CallTimeout, func(ctx context.Context) (*guestpb.CommandList, error) {
 		return listCommands(ctx, guest)
