@@ -63,14 +63,32 @@ func TrustCertificate(certificate string) (map[string]string, error) {
 		env[name] = bundle
 	}
 
-	roots, _ := os.ReadFile(bundle) // An image may have no bundle.
 	localErr := writeManaged(localCertificate, certificate)
-	bundleErr := writeManaged(bundle, string(roots)+"\n"+certificate)
+	bundleErr := addToBundle(bundle, certificate)
 	linkErr := linkCertificate(root)
 	chromiumErr := trustInChromium(root)
 	pythonErr := trustInPython(bundle)
 	javaErr := trustInJava(root)
 	return env, errors.Join(localErr, bundleErr, linkErr, chromiumErr, pythonErr, javaErr)
+}
+
+// addToBundle appends to the bundle without reading it. Copies of its 200 KB would stay in the guest agent's heap, and
+// so in the memory of every sandbox.
+func addToBundle(bundle, certificate string) error {
+	if info, err := os.Lstat(bundle); err != nil || !info.Mode().IsRegular() {
+		roots, _ := os.ReadFile(bundle) // An image may have no bundle, or a link to one that is not Paddock's to change.
+		return writeManaged(bundle, string(roots)+"\n"+certificate)
+	}
+
+	file, err := os.OpenFile(bundle, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, writeErr := file.WriteString("\n" + certificate)
+	if err := errors.Join(writeErr, file.Close()); err != nil {
+		return err
+	}
+	return markManaged(bundle)
 }
 
 // findSystemBundle returns the path of the image's bundle, or Debian's path if the image has no bundle.
