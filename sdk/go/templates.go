@@ -64,14 +64,15 @@ type BuildRequest struct {
 	Name string   `json:"name,omitempty" doc:"The template's name, as NAME or NAME:TAG. An archive that Paddock exported already has a name."`
 	Tags []string `json:"tags,omitempty" doc:"Additional tags for the new version"`
 
-	Dockerfile string            `json:"dockerfile,omitempty" doc:"The text of a Dockerfile to build"`
-	Context    string            `json:"context,omitempty" doc:"The ID of the upload that holds the build context"`
-	Contexts   map[string]string `json:"contexts,omitempty" doc:"The IDs of additional uploads, keyed by the names that COPY --from uses"`
-	Target     string            `json:"target,omitempty" doc:"The Dockerfile stage to build. The default is the last stage."`
-	Args       map[string]string `json:"args,omitempty" doc:"Values for the Dockerfile's ARG instructions"`
-	Image      string            `json:"image,omitempty" doc:"A template to build from, or else an image in a registry"`
-	Archive    string            `json:"archive,omitempty" doc:"The ID of an upload that holds an OCI layout or the output of docker save"`
-	Sandbox    string            `json:"sandbox,omitempty" doc:"A sandbox whose files become the template's"`
+	Dockerfile   string            `json:"dockerfile,omitempty" doc:"The text of a Dockerfile to build"`
+	Context      string            `json:"context,omitempty" doc:"The ID of the upload that holds the build context"`
+	Contexts     map[string]string `json:"contexts,omitempty" doc:"The IDs of additional uploads, keyed by the names that COPY --from uses"`
+	Target       string            `json:"target,omitempty" doc:"The Dockerfile stage to build. The default is the last stage."`
+	Args         map[string]string `json:"args,omitempty" doc:"Values for the Dockerfile's ARG instructions"`
+	Image        string            `json:"image,omitempty" doc:"A template to build from, or else an image in a registry"`
+	Archive      string            `json:"archive,omitempty" doc:"The ID of an upload that holds an OCI layout or the output of docker save"`
+	Sandbox      string            `json:"sandbox,omitempty" doc:"A sandbox whose files become the template's"`
+	Devcontainer string            `json:"devcontainer,omitempty" doc:"The text of a devcontainer.json, whose features, variables, users and commands are applied to the result of the Dockerfile. The project is the context named paddock-workspace, and a local feature is the context that has its ID as its name."`
 	TemplateSettings
 
 	Allow       []string                 `json:"allow,omitempty" doc:"Network rules for the build steps, in addition to the package registry presets"`

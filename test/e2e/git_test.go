@@ -120,3 +120,33 @@ func TestCloningAtARef(t *testing.T) {
 		}
 	}
 }
+
+func TestAddClonesARepository(t *testing.T) {
+	t.Parallel()
+	u := newUserWithTiny(t)
+	backend, git := newGitServer(t, "o", "")
+	host := serve(backend)
+	url := "https://" + host + "/o/demo.git"
+	first := git("git -C work rev-parse v1")
+	git(`cd work; git checkout -qb docs; mkdir docs; echo page >docs/page; git add docs; git commit -qm docs
+		git push -q ../o/demo.git docs; git checkout -q main`)
+	u.write("Dockerfile", strings.ReplaceAll(`FROM tiny
+ADD URL /r/default
+ADD --checksum=`+first[:12]+` URL#v1 /r/tag
+ADD --keep-git-dir URL#`+first+` /r/commit
+ADD URL#docs:docs /r/subdir
+`, "URL", url))
+	u.fails(1, "--allow", "template", "build", "app")
+	const inspect = "cd /r; echo $(cat default/file tag/file commit/file) subdir/* */.git"
+	built := func() string {
+		u.build("app", "--allow", host)
+		return u.ok("run", "--template", "app", "--", "sh", "-c", inspect)
+	}
+	require.Equal(t, "v2 v1 v1 subdir/page commit/.git", built())
+
+	git("cd work; echo moved >file; git commit -qam moved; git push -q ../o/demo.git main")
+	require.Equal(t, "moved v1 v1 subdir/page commit/.git", built())
+
+	u.write("Dockerfile", "FROM tiny\nADD --checksum="+first+" "+url+"#v2 /r\n")
+	u.fails(1, "not that of --checksum", "template", "build", "app", "--allow", host)
+}

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -135,4 +136,54 @@ func TestHostileLayersAreRefused(t *testing.T) {
 	require.NoError(t,
 		errOf(createOn(t, s.Client, paddock.CreateRequest{Template: "linked"}).Files.Stat(t.Context(), outside)))
 	require.NoFileExists(t, outside)
+}
+
+// openRegistry is a registry that the shared server can pull from without a login.
+type openRegistry struct {
+	t    *testing.T
+	host string
+	// local is the address through which the test pushes.
+	local string
+	// manifestGets counts the requests that Docker Hub would count as pulls.
+	manifestGets atomic.Int32
+}
+
+func newOpenRegistry(t *testing.T) *openRegistry {
+	t.Helper()
+	inner := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
+	server := httptest.NewServer(inner)
+	t.Cleanup(server.Close)
+	r := &openRegistry{t: t, local: strings.TrimPrefix(server.URL, "http://")}
+	r.host = serve(func(w http.ResponseWriter, req *http.Request) {
+		if req.Method == http.MethodGet && strings.Contains(req.URL.Path, "/manifests/") {
+			r.manifestGets.Add(1)
+		}
+		inner.ServeHTTP(w, req)
+	})
+	return r
+}
+
+// push returns the name by which the server pulls the image.
+func (r *openRegistry) push(repositoryAndTag string, image v1.Image) string {
+	r.t.Helper()
+	require.NoError(r.t, remote.Write(must(name.ParseReference(r.local+"/"+repositoryAndTag))(r.t), image))
+	return r.host + "/" + repositoryAndTag
+}
+
+func TestAnImageIsPulledAgainOnlyIfItsTagHasMoved(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	r := newOpenRegistry(t)
+	versionOf := func(content string) v1.Image {
+		return harness.Image(t, v1.Config{}, harness.Tar(t, harness.File("version", content)))
+	}
+	image := r.push("app:v", versionOf("1"))
+	first, _ := u.build("app", "--image", image)
+	again, _ := u.build("app", "--image", image)
+	require.Equal(t, first, again)
+	require.EqualValues(t, 1, r.manifestGets.Load())
+
+	r.push("app:v", versionOf("2"))
+	moved, _ := u.build("app", "--image", image)
+	require.NotEqual(t, first, moved)
 }

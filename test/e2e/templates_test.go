@@ -194,36 +194,6 @@ RUN --mount=type=cache,target=/out/cache echo >/out/cache/left-out
 	u.fails(1, "beyond the ceiling", "template", "build", "app", "--image", host+"/app")
 }
 
-func TestDevcontainersBuild(t *testing.T) {
-	t.Parallel()
-	u := newUserWithTiny(t)
-	const plain = `{
-"build": {"dockerfile": "Dockerfile", "args": {"WORD": "語"}},
-"containerEnv": {"URL": "http://a/*b*/"},
-"remoteUser": "7",
-"postCreateCommand": "cat README /word >/tmp/made"
-}
-`
-	u.write("project/README", "read me\n")
-	u.write("project/.devcontainer/Dockerfile", "FROM tiny\nARG WORD\nRUN echo $WORD >/word\n")
-	u.write("project/.devcontainer/devcontainer.json", plain)
-	u.build("dev", "project")
-	require.Equal(t, "read me\n語\nhttp://a/*b*/ 7 /workspaces/project",
-		sh(t, createOn(t, u.Client, paddock.CreateRequest{Template: "dev"}), `cat /tmp/made; echo "$URL" $(id -u) $PWD`))
-
-	// The workspace includes devcontainer.json too, so ignore that file for this comparison.
-	u.write("project/.dockerignore", ".devcontainer\n")
-	first, _ := u.build("dev", "project")
-	for _, text := range append(editorVariants(plain),
-		"// a remark\n"+strings.NewReplacer(`made"`, `made", /* another */`, `"語"`, `"語",`).Replace(plain)) {
-		u.write("project/.devcontainer/devcontainer.json", text)
-		again, _ := u.build("dev", "project")
-		require.Equal(t, first, again, text)
-	}
-	u.write("project/.devcontainer/devcontainer.json", `{"image": "tiny", "features": {"some/feature:1": {}}}`)
-	require.Contains(t, u.CLI("template", "build", "dev", "project").Stderr, "features")
-}
-
 func TestATemplateFromASandboxWithAStartCommand(t *testing.T) {
 	t.Parallel()
 	u := newUserWithTiny(t)

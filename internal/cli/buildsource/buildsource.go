@@ -16,6 +16,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/cli/exit"
 	"github.com/paddock-run/paddock/internal/model/userjson"
+	"github.com/paddock-run/paddock/internal/storage/image/devcontainer"
 	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
 	"github.com/paddock-run/paddock/internal/storage/image/unpack"
 	"github.com/paddock-run/paddock/internal/sys/textfile"
@@ -38,7 +39,9 @@ type Source struct {
 	workspaceDir string // the project that a dev container includes
 	imageArchive string // a tar file or an OCI layout
 
-	// baseImages are the images that the build may pull.
+	// localFeatures has the directory of each of a dev container's local features, by its ID.
+	localFeatures map[string]string
+	// baseImages are the images and features that the build may pull.
 	baseImages []string
 }
 
@@ -66,7 +69,7 @@ func Find(request paddock.BuildRequest, path, file string) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.baseImages = parsed.Images()
+	s.baseImages = append(s.baseImages, parsed.Images()...)
 	return s, nil
 }
 
@@ -150,7 +153,7 @@ func (s *Source) readTemplateJSON(name string) error {
 }
 
 func (s *Source) readDevcontainer() error {
-	container, err := dockerfile.Devcontainer(s.definition)
+	container, err := devcontainer.Read(s.definition)
 	if err != nil {
 		return err
 	}
@@ -158,11 +161,15 @@ func (s *Source) readDevcontainer() error {
 	maps.Copy(container.Args, s.request.Args)
 	s.request.Args = container.Args
 	s.request.Dockerfile = container.Dockerfile
+	s.request.Devcontainer = container.Config
+	s.request.Target = cmp.Or(s.request.Target, container.Target)
+	s.localFeatures = container.LocalFeatures
+	s.baseImages = container.RemoteFeatures
 	s.definition = container.Path
 	s.contextDir = container.Context
 	s.workspaceDir = container.Workspace
 
-	defaults := paddock.TemplateSettings{Description: container.Description, Start: container.Start, CPUs: container.CPUs}
+	defaults := paddock.TemplateSettings{Description: container.Description, CPUs: container.CPUs}
 	if container.Memory != "" {
 		if err := defaults.Memory.UnmarshalText([]byte(container.Memory)); err != nil {
 			return fmt.Errorf("the dev container's memory: %w", err)

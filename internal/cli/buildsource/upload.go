@@ -33,11 +33,10 @@ func (s *Source) Upload(ctx context.Context, client *paddock.Client) (*paddock.B
 		}
 	}
 	if s.workspaceDir != "" {
-		workspace, err := uploadDirectory(ctx, client, s.workspaceDir, "")
+		request.Contexts, err = s.uploadDevcontainer(ctx, client)
 		if err != nil {
 			return nil, err
 		}
-		request.Contexts = map[string]string{dockerfile.WorkspaceContext: workspace}
 	}
 	return &request, nil
 }

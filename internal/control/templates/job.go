@@ -21,6 +21,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/image/devcontainer"
 	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
 	"github.com/paddock-run/paddock/internal/storage/image/unpack"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -43,7 +44,9 @@ type job struct {
 	// contexts maps the name of each build context to the ID of its upload.
 	contexts   map[string]string
 	dockerfile *dockerfile.Dockerfile
-	isolation  sandbox.Isolation
+	// devcontainer is nil unless the build is that of a dev container.
+	devcontainer *devcontainer.Config
+	isolation    sandbox.Isolation
 	// box has the network rules and the secrets of the build's steps. It is never stored.
 	box *sandbox.Sandbox
 }
@@ -96,8 +99,8 @@ func (j *job) validateSourceChoice() error {
 		return errdefs.New(errdefs.Invalid, "a build needs exactly one source, and this request has %d", sources).
 			WithHint("give a Dockerfile, an image, an image archive, or a sandbox")
 	}
-	if req.Dockerfile == "" && (req.Target != "" || len(req.Args) > 0 || len(j.contexts) > 0) {
-		return errdefs.New(errdefs.Invalid, "a target, build arguments and contexts apply only to a Dockerfile").
+	if req.Dockerfile == "" && (req.Target != "" || len(req.Args) > 0 || len(j.contexts) > 0 || req.Devcontainer != "") {
+		return errdefs.New(errdefs.Invalid, "a target, arguments, contexts and a dev container apply only to a Dockerfile").
 			WithHint("remove them from the request")
 	}
 	return nil
@@ -111,6 +114,13 @@ func (j *job) checkSources(ctx context.Context) error {
 			return err
 		}
 		j.dockerfile = parsed
+	}
+	if j.req.Devcontainer != "" {
+		config, err := devcontainer.ParseConfig(j.req.Devcontainer)
+		if err != nil {
+			return err
+		}
+		j.devcontainer = config
 	}
 	for _, id := range j.uploadIDs() {
 		if _, err := j.service.findUpload(ctx, j.caller.Team, id); err != nil {
@@ -205,20 +215,25 @@ func (j *job) run(ctx context.Context, record *database.Build) error {
 
 // builderJob unpacks the contexts, fetches the source unless that is a Dockerfile, and returns the builder's job.
 func (j *job) builderJob(ctx context.Context) (*builder.Job, error) {
+	placeholders, err := j.placeholders(ctx)
+	if err != nil {
+		return nil, err
+	}
 	work := &builder.Job{
-		ID:         j.id,
-		Team:       j.caller.Team,
-		Isolation:  j.isolation,
-		Memory:     int64(j.req.BuildMemory),
-		Dockerfile: j.dockerfile,
-		Target:     j.req.Target,
-		Args:       j.req.Args,
-		Contexts:   map[string]string{},
-		NoCache:    j.req.NoCache,
-		Resolve:    j.resolve,
-		Network:    j.configureGateway,
-		Web:        &http.Client{Transport: policyTransport{job: j}},
-		Log:        j.log,
+		ID:           j.id,
+		Team:         j.caller.Team,
+		Isolation:    j.isolation,
+		Memory:       int64(j.req.BuildMemory),
+		Dockerfile:   j.dockerfile,
+		Target:       j.req.Target,
+		Args:         j.req.Args,
+		Contexts:     map[string]string{},
+		NoCache:      j.req.NoCache,
+		Resolve:      j.resolve,
+		Network:      j.configureGateway,
+		Placeholders: placeholders,
+		Web:          &http.Client{Transport: policyTransport{job: j}},
+		Log:          j.log,
 	}
 	for name, id := range j.contexts {
 		digest, err := j.service.Builder.MakeImage(func(tree *unpack.Tree) error {
@@ -230,8 +245,9 @@ func (j *job) builderJob(ctx context.Context) (*builder.Job, error) {
 		work.Contexts[name] = digest
 	}
 
-	var err error
 	switch {
+	case j.devcontainer != nil:
+		err = j.addDevcontainer(ctx, work)
 	case j.req.Image != "":
 		work.Base, err = j.resolve(ctx, j.req.Image)
 	case j.req.Archive != "":

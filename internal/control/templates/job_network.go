@@ -40,6 +40,19 @@ func (j *job) configureGateway(ctx context.Context, offline bool) ([]byte, map[s
 	return j.service.Planner.Configure(ctx, box)
 }
 
+// placeholders returns builder.Job.Placeholders.
+func (j *job) placeholders(ctx context.Context) (map[string]string, error) {
+	plan, err := j.service.Planner.Plan(ctx, j.box)
+	if err != nil {
+		return nil, err
+	}
+	placeholders := map[string]string{}
+	for _, grant := range plan.Grants {
+		placeholders[grant.Variable] = grant.Placeholder
+	}
+	return placeholders, nil
+}
+
 // policyTransport makes the server's own requests for a build, which are pulls and the downloads of ADD. It checks and
 // records each request, and so each redirect, as the gateway would for a step.
 type policyTransport struct {

@@ -28,9 +28,33 @@ func (j *job) resolve(ctx context.Context, name string) (*image.Manifest, error)
 	return &status.Manifest, err
 }
 
-// pull returns an image from a registry. It caches the layers for the team, but always asks the registry for the image,
-// so a team that loses its login also loses the image.
+// pull returns an image from a registry. It caches the layers for the team, but always asks the registry for the
+// image's digest, so a team that loses its login also loses the image.
 func (j *job) pull(ctx context.Context, name string) (*image.Manifest, error) {
+	registry := oci.NewClient(j.logins(), policyTransport{job: j, isPull: true})
+	digest, err := registry.Resolve(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintln(j.log, "Digest:", digest)
+
+	images := j.service.Builder.Images
+	key := fmt.Sprintf("%s%.16x", pullKeyPrefix(j.caller.Team), sha256.Sum256([]byte(digest)))
+	manifest, _ := images.Load(key)
+	if manifest == nil {
+		img, err := registry.Pull(ctx, name, digest)
+		if err != nil {
+			return nil, err
+		}
+		if manifest, err = j.convert(img); err != nil {
+			return nil, err
+		}
+	}
+	// Saving a cached manifest again renews its retention.
+	return manifest, images.Save(key, manifest)
+}
+
+func (j *job) logins() map[string]oci.Login {
 	logins := map[string]oci.Login{}
 	for host, login := range j.req.Registries {
 		logins[host] = oci.Login{
@@ -40,23 +64,7 @@ func (j *job) pull(ctx context.Context, name string) (*image.Manifest, error) {
 			RegistryToken: login.RegistryToken,
 		}
 	}
-	img, err := oci.Pull(ctx, name, logins, policyTransport{job: j, isPull: true})
-	if err != nil {
-		return nil, err
-	}
-	fmt.Fprintln(j.log, "Digest:", img.Digest)
-
-	images := j.service.Builder.Images
-	key := fmt.Sprintf("%s%.16x", pullKeyPrefix(j.caller.Team), sha256.Sum256([]byte(img.Digest)))
-	manifest, _ := images.Load(key)
-	if manifest == nil {
-		manifest, err = j.convert(img)
-		if err != nil {
-			return nil, err
-		}
-	}
-	// Saving a cached manifest again renews its retention.
-	return manifest, images.Save(key, manifest)
+	return logins
 }
 
 // pullKeyPrefix starts the cache key of every image that a team has pulled.

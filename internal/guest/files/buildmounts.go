@@ -21,11 +21,11 @@ import (
 // buildMount is a RUN --mount of a template build's current step.
 type buildMount struct {
 	path string
-	// createdDirs are the directories that had to be created for the mount point, deepest first.
-	createdDirs []string
+	// created has the paths that had to be created for the mount point, deepest first.
+	created []string
 }
 
-// Attach mounts a cache or a tmpfs on a path, which hides whatever is at the path until Detach.
+// Attach mounts a cache, a tmpfs or a source on a path, which hides whatever is at the path until Detach.
 func (s *Service) Attach(_ context.Context, req *guestpb.AttachRequest) (*emptypb.Empty, error) {
 	t, err := s.resolve(req.GetTarget())
 	if err != nil {
@@ -33,17 +33,20 @@ func (s *Service) Attach(_ context.Context, req *guestpb.AttachRequest) (*emptyp
 	}
 
 	mount := buildMount{path: t.path}
-	for dir := path.Clean(t.path); isMissing(dir); dir = path.Dir(dir) {
-		mount.createdDirs = append(mount.createdDirs, dir)
+	for name := path.Clean(t.path); isMissing(name); name = path.Dir(name) {
+		mount.created = append(mount.created, name)
 	}
-	if err := t.asUser(func() error { return os.MkdirAll(t.path, 0o755) }); err != nil {
+	if err := t.asUser(func() error { return createMountPoint(t.path, req.GetSource()) }); err != nil {
 		return nil, err
 	}
 
-	if req.GetCache() == "" {
-		err = mountTmpfs(t, req)
-	} else {
+	switch {
+	case req.GetCache() != "":
 		err = mountCache(t, req)
+	case req.GetSource() != "":
+		err = mountSource(t, req)
+	default:
+		err = mountTmpfs(t, req)
 	}
 	if err != nil {
 		return nil, t.explain(err)
@@ -53,6 +56,20 @@ func (s *Service) Attach(_ context.Context, req *guestpb.AttachRequest) (*emptyp
 	defer s.mu.Unlock()
 	s.buildMounts = append(s.buildMounts, mount)
 	return &emptypb.Empty{}, nil
+}
+
+// createMountPoint makes sure that there is a directory at a path, or a file if the source is one.
+func createMountPoint(name, source string) error {
+	if info, err := os.Stat(source); err != nil || info.IsDir() {
+		return os.MkdirAll(name, 0o755)
+	}
+	if !isMissing(name) {
+		return nil
+	}
+	if err := os.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(name, nil, 0o644)
 }
 
 func isMissing(name string) bool {
@@ -81,39 +98,70 @@ func mountCache(t target, req *guestpb.AttachRequest) error {
 		}
 	}
 
-	if err := unix.Mount(source, t.path, "", unix.MS_BIND, ""); err != nil {
+	return bind(source, t.path, req.GetReadOnly())
+}
+
+func mountSource(t target, req *guestpb.AttachRequest) error {
+	if err := setRequestedOwnerAndMode(req.GetSource(), req); err != nil {
+		return err
+	}
+	return bind(req.GetSource(), t.path, req.GetReadOnly())
+}
+
+func bind(source, mountPoint string, readOnly bool) error {
+	if err := unix.Mount(source, mountPoint, "", unix.MS_BIND, ""); err != nil {
 		return os.NewSyscallError("mount", err)
 	}
-	if !req.GetReadOnly() {
+	if !readOnly {
 		return nil
 	}
-	return os.NewSyscallError("remount", unix.Mount("", t.path, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+	return os.NewSyscallError("remount", unix.Mount("", mountPoint, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 }
 
 func createCache(dir string, t target, req *guestpb.AttachRequest) error {
-	uid := t.user.UID
-	gid := t.user.GID
-	mode := uint32(0o755)
-	if req.Uid != nil {
-		uid = req.GetUid()
-	}
-	if req.Gid != nil {
-		gid = req.GetGid()
-	}
-	if req.Mode != nil {
-		mode = req.GetMode()
-	}
-
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(guestapi.BuildCacheDir, 0o700); err != nil {
 		return err
 	}
-	if err := os.Chown(dir, int(uid), int(gid)); err != nil {
+	var err error
+	if req.GetSource() != "" {
+		err = os.Rename(req.GetSource(), dir)
+	} else {
+		err = createEmptyCache(dir, t)
+	}
+	if err != nil {
 		return err
 	}
-	return chmod(dir, mode)
+	return setRequestedOwnerAndMode(dir, req)
 }
 
-// Detach undoes every Attach, and removes the directories that were created as mount points, if they are still empty.
+func createEmptyCache(dir string, t target) error {
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	if err := os.Chown(dir, int(t.user.UID), int(t.user.GID)); err != nil {
+		return err
+	}
+	return chmod(dir, 0o755)
+}
+
+func setRequestedOwnerAndMode(name string, req *guestpb.AttachRequest) error {
+	if req.Uid != nil {
+		if err := os.Chown(name, int(req.GetUid()), -1); err != nil {
+			return err
+		}
+	}
+	if req.Gid != nil {
+		if err := os.Chown(name, -1, int(req.GetGid())); err != nil {
+			return err
+		}
+	}
+	if req.Mode == nil {
+		return nil
+	}
+	return chmod(name, req.GetMode())
+}
+
+// Detach undoes every Attach, and removes the sources and the mount points that it created, if they are still empty.
 func (s *Service) Detach(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
 	s.mu.Lock()
 	mounts := s.buildMounts
@@ -126,9 +174,12 @@ func (s *Service) Detach(context.Context, *emptypb.Empty) (*emptypb.Empty, error
 			return nil, errdefs.New(errdefs.Invalid, "cannot unmount %q: %v", mount.path, err).
 				WithHint("do not move a mount's target, or a directory above it, in the step that mounts it")
 		}
-		for _, dir := range mount.createdDirs {
-			_ = unix.Rmdir(dir) // This fails if the step has written files there.
+		for _, name := range mount.created {
+			_ = os.Remove(name) // This fails if the step has written files in a directory.
 		}
+	}
+	if err := os.RemoveAll(guestapi.BuildSourceDir); err != nil {
+		return nil, fmt.Errorf("remove the files that were mounted: %w", err)
 	}
 	return &emptypb.Empty{}, nil
 }

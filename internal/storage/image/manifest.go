@@ -16,6 +16,9 @@ const FormatVersion = 1
 // Default is the template of a sandbox that names no template.
 const Default = "base"
 
+// DevcontainerLabel is the label in which a container image has its settings as a dev container.
+const DevcontainerLabel = "devcontainer.metadata"
+
 // DefaultResources are the default resources of a template that is made from a container image.
 var DefaultResources = sandbox.Resources{CPUs: 2, Memory: 1 << 30, Disk: 10 << 30, Processes: 1024}
 
@@ -52,6 +55,8 @@ type Manifest struct {
 	Harnesses []string `json:"harnesses,omitempty"`
 	// Resources are the default resources of the template's sandboxes.
 	Resources sandbox.Resources `json:"shape"`
+	// Devcontainer is the value of the DevcontainerLabel of a container image. Only builds use it.
+	Devcontainer string `json:"devcontainer,omitempty"`
 
 	// KnownDigest is set if Env could not be decrypted, so that the digest cannot be computed.
 	KnownDigest string `json:"-"`

@@ -51,6 +51,9 @@ const (
 // later step finds a cache as the earlier steps left it, but it is left out of the final image.
 const BuildCacheDir = "/.paddock-build-cache"
 
+// BuildSourceDir holds copies of the files that one step of a build mounts. It is removed with the step's mounts.
+const BuildSourceDir = "/.paddock-build-sources"
+
 // DefaultPath is a command's PATH, unless the template, the sandbox or the command sets another.
 const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -238,6 +238,12 @@ export interface BuildOptions extends CallOptions, TemplateSettings {
   archive?: BuildSource;
   /** A sandbox whose files become the template's. */
   sandbox?: string;
+  /**
+   * The text of a devcontainer.json, whose features, variables, users and commands are applied to the result of the
+   * Dockerfile. The project is the context named paddock-workspace, and a local feature is the context that has its
+   * ID as its name.
+   */
+  devcontainer?: string;
   /** Network rules for the build steps, in addition to the package registry presets. */
   allow?: readonly string[];
   deny?: readonly string[];

@@ -20,6 +20,8 @@ type build struct {
 	*Builder
 
 	job *Job
+	// target is the index of the stage that is the job's result.
+	target int
 	// stages has the stages that have been built, by index.
 	stages map[int]*stage
 	// bases has the templates, images and contexts that have been resolved, by name.
@@ -44,15 +46,15 @@ func (b *build) buildTarget(ctx context.Context) (*stage, error) {
 			names = append(names, s.Name)
 		}
 	}
+	var found bool
+	b.target, found = instructions.HasStage(stages, b.job.Target)
 	if b.job.Target == "" {
-		return b.buildStage(ctx, len(stages)-1)
-	}
-	index, found := instructions.HasStage(stages, b.job.Target)
-	if !found {
+		b.target = len(stages) - 1
+	} else if !found {
 		return nil, errdefs.New(errdefs.Invalid, "the Dockerfile has no stage %.80q", b.job.Target).
 			WithHint("choose from: %s", strings.Join(names, ", "))
 	}
-	return b.buildStage(ctx, index)
+	return b.buildStage(ctx, b.target)
 }
 
 // buildStage builds a stage unless it has been built. Earlier stages are built only when an instruction refers to them.
@@ -61,7 +63,7 @@ func (b *build) buildStage(ctx context.Context, index int) (*stage, error) {
 		return s, nil
 	}
 	parsed := b.job.Dockerfile.Stages[index]
-	base, err := b.resolveStage(ctx, parsed.BaseName, index, "FROM "+parsed.BaseName)
+	base, err := b.resolveStage(ctx, parsed.BaseName, index, func() { b.announce("FROM " + parsed.BaseName) })
 	if err != nil {
 		return nil, dockerfile.ErrorAt(parsed.Location, "FROM", err)
 	}
@@ -73,34 +75,61 @@ func (b *build) buildStage(ctx context.Context, index int) (*stage, error) {
 	maps.Copy(s.args, base.args)
 	defer s.stopSandbox(ctx)
 
+	s.file = b.job.Dockerfile
 	for _, command := range parsed.Commands {
 		if err := s.execute(ctx, command); err != nil {
-			if ctx.Err() != nil {
-				err = context.Cause(ctx)
-			}
-			return nil, dockerfile.ErrorAt(command.Location(), command.Name(), err)
+			return nil, dockerfile.ErrorAt(command.Location(), command.Name(), causeOf(ctx, err))
+		}
+	}
+	if index == b.target && b.job.Finish != nil {
+		if err := s.finish(ctx); err != nil {
+			return nil, causeOf(ctx, err)
 		}
 	}
 	b.stages[index] = s
 	return s, nil
 }
 
+// causeOf prefers the reason for which a build was canceled to the error that this has led to.
+func causeOf(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// finish runs the instructions of Job.Finish. The user has never seen their text, so an error names no line.
+func (s *stage) finish(ctx context.Context) (err error) {
+	s.file, err = s.build.job.Finish(&s.Manifest)
+	if err != nil {
+		return err
+	}
+	commands := s.file.Stages[0].Commands
+	s.build.totalSteps += len(commands)
+	for _, command := range commands {
+		if err := s.execute(ctx, command); err != nil {
+			return dockerfile.ErrorAt(nil, command.Name(), err)
+		}
+	}
+	return nil
+}
+
 // resolveStage returns the files that a name stands for within the stage at an index. The name may be an earlier stage,
 // a build context, a template or an image.
 //
-// It also announces the step that needs the name. That comes after the output of an earlier stage's build, but before
+// announce reports the step that needs the name. It is called after the output of an earlier stage's build, but before
 // the output of a pull.
-func (b *build) resolveStage(ctx context.Context, name string, within int, step string) (*stage, error) {
+func (b *build) resolveStage(ctx context.Context, name string, within int, announce func()) (*stage, error) {
 	if index, found := b.findEarlierStage(name, within); found {
 		s, err := b.buildStage(ctx, index)
 		if err != nil {
 			return nil, err
 		}
-		b.announce(step)
+		announce()
 		return s, nil
 	}
 
-	b.announce(step)
+	announce()
 	if b.bases[name] == nil {
 		base, err := b.resolveBase(ctx, name)
 		if err != nil {

@@ -60,6 +60,9 @@ type Job struct {
 	// Contexts maps the name of each build context to the digest of an image of its files. The main context's name is "".
 	Contexts map[string]string
 
+	// Finish, unless it is nil, returns a Dockerfile of one stage, whose instructions follow those of the target stage.
+	Finish func(target *image.Manifest) (*dockerfile.Dockerfile, error)
+
 	// NoCache runs every step, even if it is cached.
 	NoCache bool
 	// Shared is for a result that every team will use. Such a build neither reads nor fills the team's step cache, and
@@ -70,6 +73,8 @@ type Job struct {
 	Resolve func(ctx context.Context, name string) (*image.Manifest, error)
 	// Network returns the gateway's current configuration for a RUN, and the environment variables that go with it.
 	Network func(ctx context.Context, offline bool) (egress []byte, env map[string]string, err error)
+	// Placeholders has the placeholder of each secret that the build was granted, by the name of its variable.
+	Placeholders map[string]string
 	// Web downloads the URLs of ADD.
 	Web *http.Client
 	// Log receives the build's output.

@@ -216,6 +216,29 @@ END`)
 	}, f.files("out"))
 }
 
+func TestCopyWithParentsKeepsPathsAndIsCachedByWhatItCopies(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.context = map[string]string{"top.json": "t", "p/a/x.json": "a", "p/b/deep/x.json": "b", "p/a/code": "1"}
+	const dockerfile = `FROM base
+COPY --parents p/*/x.json top.json /out/one/
+COPY --parents **/x.json /out/any/
+COPY --parents ./p/./b /out/pivot/`
+	f.build(dockerfile)
+	require.Equal(t, map[string]string{
+		"one/p/a/x.json":      "a",
+		"one/top.json":        "t",
+		"any/p/a/x.json":      "a",
+		"any/p/b/deep/x.json": "b",
+		"pivot/b/deep/x.json": "b",
+	}, f.files("out"))
+
+	f.context["p/a/code"] = "2"
+	require.Equal(t, 3, strings.Count(f.build(dockerfile), "Cached"))
+	f.context["p/b/deep/x.json"] = "changed"
+	require.Equal(t, 1, strings.Count(f.build(dockerfile), "Cached"))
+}
+
 func TestCopySetsOwnersAndModes(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
@@ -289,15 +312,18 @@ func TestAFailedInstructionIsNamedWithItsLine(t *testing.T) {
 	f := newFixture(t)
 	f.context = map[string]string{"a": "", "b": "", "dir/etc": ""}
 	for instruction, want := range map[string]string{
-		"RUN echo no luck >&2; exit 3":     "status 3:\nno luck",
-		"RUN --mount=type=tmpfs,dst=/ pwd": "target is missing, or is /",
-		"COPY absent /":                    `"absent" is not among the files`,
-		"COPY a b /single":                 "several files cannot be copied",
-		"COPY dir /":                       "a file cannot replace",
-		"COPY --chown=nobody a /":          `no user or group "nobody"`,
-		"COPY --chmod=u+x a /":             "--chmod=u+x is not supported",
-		"ADD --checksum=sha256:00 a /":     "--checksum",
-		"WORKDIR /etc/passwd":              `"/etc/passwd" is not a`,
+		"RUN echo no luck >&2; exit 3":                "status 3:\nno luck",
+		"RUN --mount=type=tmpfs,dst=/ pwd":            "target is missing, or is /",
+		"COPY absent /":                               `"absent" is not among the files`,
+		"COPY a b /single":                            "several files cannot be copied",
+		"COPY dir /":                                  "a file cannot replace",
+		"COPY --chown=nobody a /":                     `no user or group "nobody"`,
+		"COPY --chmod=${X:-q} a /":                    "--chmod=q is not a mode",
+		"COPY --parents absent /":                     `"absent" is not among the files`,
+		"RUN --mount=src=*,dst=/m pwd":                `"*" is not among the files`,
+		"RUN --mount=type=secret,id=a-b,required pwd": `requires the secret "a-b"`,
+		"ADD --checksum=sha256:00 a /":                "--checksum",
+		"WORKDIR /etc/passwd":                         `"/etc/passwd" is not a`,
 	} {
 		_, err := f.try(paddock.BuildRequest{Dockerfile: "FROM base\n" + instruction})
 		require.NotNil(t, err, instruction)

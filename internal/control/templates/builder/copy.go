@@ -24,11 +24,14 @@ type copyInstruction struct {
 	chown   string
 	chmod   string
 	exclude []string
+	// parents keeps the directories above each source.
+	parents bool
 
 	// The remaining fields are set only for an ADD.
-	isAdd    bool
-	checksum string
-	unpack   *bool
+	isAdd      bool
+	checksum   string
+	unpack     *bool
+	keepGitDir *bool
 }
 
 func newCopy(c *instructions.CopyCommand) copyInstruction {
@@ -38,6 +41,7 @@ func newCopy(c *instructions.CopyCommand) copyInstruction {
 		chown:          c.Chown,
 		chmod:          c.Chmod,
 		exclude:        c.ExcludePatterns,
+		parents:        c.Parents,
 	}
 }
 
@@ -50,10 +54,11 @@ func newAdd(c *instructions.AddCommand) copyInstruction {
 		isAdd:          true,
 		checksum:       c.Checksum,
 		unpack:         c.Unpack,
+		keepGitDir:     c.KeepGitDir,
 	}
 }
 
-// downloads reports whether one of the instruction's sources is a URL to download.
+// downloads reports whether one of the instruction's sources is a URL, of a file or of a Git repository.
 func (c copyInstruction) downloads(sourcePath string) bool {
 	return c.isAdd && (strings.HasPrefix(sourcePath, "https://") || strings.HasPrefix(sourcePath, "http://"))
 }
@@ -78,14 +83,18 @@ type match struct {
 	// name is the base name that was matched, which differs from the file's if it is a symbolic link.
 	name       string
 	keepOwners bool
+	// only, unless it is nil, has the paths below a directory that are to be copied. See parents.go.
+	only map[string]bool
 }
+
+func (m match) includes(file *snapshot.File) bool { return m.only == nil || m.only[file.Path] }
 
 // copy executes a COPY or an ADD. text is the instruction as it was written.
 func (s *stage) copy(ctx context.Context, text string, c copyInstruction) error {
 	var from *stage
 	var err error
 	if c.readsFiles() {
-		from, err = s.build.resolveStage(ctx, c.from, s.index, text)
+		from, err = s.build.resolveStage(ctx, c.from, s.index, func() { s.build.announce(text) })
 		if err != nil {
 			return err
 		}
@@ -119,16 +128,21 @@ func (s *stage) copyMatches(ctx context.Context, c copyInstruction, matches []ma
 	inputs := []any{"copy", digest, c.DestPath, destIsDir, c.chown, c.chmod, c.exclude}
 
 	return s.runStep(ctx, inputs, func(box *Sandbox) error {
-		return s.withView(ctx, func(ctx context.Context, dest *view) error {
-			plan, err := newCopyPlan(dest, c)
-			if err != nil {
-				return err
-			}
-			if err := plan.addMatches(matches, c.DestPath, destIsDir); err != nil {
-				return err
-			}
-			return plan.write(ctx, box)
-		})
+		return s.writePlan(ctx, box, c, func(plan *copyPlan) error { return plan.addMatches(matches, c.DestPath, destIsDir) })
+	})
+}
+
+// writePlan has fill plan a copy with an instruction's options, and writes the planned files to the stage's sandbox.
+func (s *stage) writePlan(ctx context.Context, box *Sandbox, c copyInstruction, fill func(*copyPlan) error) error {
+	return s.withView(ctx, func(ctx context.Context, dest *view) error {
+		plan, err := newCopyPlan(dest, c)
+		if err != nil {
+			return err
+		}
+		if err := fill(plan); err != nil {
+			return err
+		}
+		return plan.write(ctx, box)
 	})
 }
 
@@ -143,7 +157,7 @@ func withMatches(
 	from := sources[0].stage
 	return from.withView(ctx, func(ctx context.Context, v *view) error {
 		for len(sources) > 0 && sources[0].stage == from {
-			found, err := sources[0].matchesIn(v)
+			found, err := sources[0].matchesIn(ctx, v)
 			if err != nil {
 				return err
 			}
@@ -160,6 +174,9 @@ func fingerprint(ctx context.Context, matches []match) (string, error) {
 	hash := sha256.New()
 	for _, m := range matches {
 		add := func(file *snapshot.File) error {
+			if file != m.file && !m.includes(file) {
+				return nil
+			}
 			relativePath := file.Path[len(m.file.Path):]
 			fmt.Fprintf(hash, "%q %q %o %d %q\n", m.name, relativePath, file.Mode, file.Size, file.Target)
 			if m.keepOwners {

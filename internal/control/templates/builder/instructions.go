@@ -12,11 +12,14 @@ import (
 
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
 )
 
 // defaultPath is the PATH of a stage that sets none, as in Docker.
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+const skippedNote = "Skipped: this instruction has no effect in a sandbox"
 
 // execute announces and runs one instruction.
 func (s *stage) execute(ctx context.Context, command instructions.Command) error {
@@ -24,7 +27,7 @@ func (s *stage) execute(ctx context.Context, command instructions.Command) error
 	if c, ok := command.(*instructions.ArgCommand); ok {
 		// Declare does its own expansion, one argument at a time.
 		s.build.announce(text)
-		return s.build.job.Dockerfile.Declare(c, s.build.job.Args, s.args, s.variables())
+		return s.file.Declare(c, s.build.job.Args, s.args, s.variables())
 	}
 	if err := s.expand(command); err != nil {
 		return err
@@ -75,13 +78,27 @@ func (s *stage) configure(command instructions.Command) error {
 		}
 	case *instructions.HealthCheckCommand:
 		s.Health = c.Health.Test
-	case *instructions.LabelCommand, *instructions.MaintainerCommand, *instructions.ExposeCommand,
-		*instructions.VolumeCommand, *instructions.StopSignalCommand:
-		fmt.Fprintln(s.build.job.Log, "Skipped: this instruction has no effect in a sandbox")
+	case *instructions.LabelCommand:
+		s.label(c)
+	case *instructions.MaintainerCommand, *instructions.ExposeCommand, *instructions.VolumeCommand,
+		*instructions.StopSignalCommand:
+		fmt.Fprintln(s.build.job.Log, skippedNote)
 	default:
 		return errdefs.New(errdefs.Invalid, "this instruction is not supported").WithHint("remove it")
 	}
 	return nil
+}
+
+// label keeps the one label that means something to a template.
+func (s *stage) label(c *instructions.LabelCommand) {
+	index := slices.IndexFunc(c.Labels, func(pair instructions.KeyValuePair) bool {
+		return pair.Key == image.DevcontainerLabel
+	})
+	if index < 0 {
+		fmt.Fprintln(s.build.job.Log, skippedNote)
+		return
+	}
+	s.Devcontainer = c.Labels[index].Value
 }
 
 // workdir sets the working directory, and creates it for the current user if it is missing.
@@ -119,14 +136,13 @@ func (s *stage) variables() dockerfile.Variables {
 //
 //nolint:wrapcheck // The errors are the expander's, and the caller adds the instruction and its line.
 func (s *stage) expand(command instructions.Command) error {
-	file := s.build.job.Dockerfile
 	if c, ok := command.(instructions.SupportsSingleWordExpansion); ok {
-		if err := c.Expand(file.Expander(s.variables())); err != nil {
+		if err := c.Expand(s.file.Expander(s.variables())); err != nil {
 			return err
 		}
 	}
 	if c, ok := command.(instructions.SupportsSingleWordExpansionRaw); ok {
-		return c.ExpandRaw(file.RawExpander(s.variables()))
+		return c.ExpandRaw(s.file.RawExpander(s.variables()))
 	}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/moby/patternmatcher"
 
 	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/wire/layerstream"
@@ -30,8 +30,7 @@ type copyPlan struct {
 	// chown says that uid and gid come from --chown. Otherwise they are root's.
 	chown    bool
 	uid, gid uint32
-	// mode is the value of --chmod, or nil.
-	mode *uint32
+	chmod    dockerfile.Chmod
 }
 
 type plannedFile struct {
@@ -46,16 +45,12 @@ func newCopyPlan(dest *view, c copyInstruction) (*copyPlan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read --exclude: %w", err)
 	}
-	plan := &copyPlan{dest: dest, files: map[string]plannedFile{}, exclude: exclude}
-
-	if c.chmod != "" {
-		mode, err := strconv.ParseUint(c.chmod, 8, 12)
-		if err != nil {
-			return nil, errdefs.New(errdefs.Invalid, "--chmod=%.20s is not supported", c.chmod).
-				WithHint("give the mode in octal, such as 755")
-		}
-		plan.mode = new(uint32(mode))
+	chmod, err := dockerfile.ParseChmod(c.chmod)
+	if err != nil {
+		return nil, err
 	}
+	plan := &copyPlan{dest: dest, files: map[string]plannedFile{}, exclude: exclude, chmod: chmod}
+
 	if c.chown != "" {
 		user, gid, err := dest.resolveOwner(c.chown)
 		if err != nil {
@@ -101,6 +96,14 @@ func (p *copyPlan) addMatch(m match, dest string, destIsDir bool) error {
 	return p.addFile(m, m.file, path.Join(dir, name), m.name)
 }
 
+// addAs plans the copy of a match under a path that does not exist yet. A directory keeps its own attributes.
+func (p *copyPlan) addAs(m match, dest string) error {
+	if _, err := p.mkdirAll(path.Dir(dest)); err != nil {
+		return err
+	}
+	return p.addFile(m, m.file, dest, ".")
+}
+
 // addChildren plans the copy of a directory's contents into destDir. It does nothing for any other kind of file.
 func (p *copyPlan) addChildren(m match, dir *snapshot.File, destDir string) error {
 	children, err := m.view.List(dir)
@@ -122,7 +125,7 @@ func (p *copyPlan) addFile(m match, file *snapshot.File, dest, relativePath stri
 	if err != nil {
 		return fmt.Errorf("match --exclude: %w", err)
 	}
-	if excluded {
+	if excluded || file != m.file && !m.includes(file) {
 		return nil
 	}
 
@@ -151,8 +154,8 @@ func (p *copyPlan) withAttributes(m match, file *snapshot.File) plannedFile {
 		planned.UID = p.uid
 		planned.GID = p.gid
 	}
-	if p.mode != nil {
-		planned.Mode = planned.Mode&syscall.S_IFMT | *p.mode
+	if !file.Is(syscall.S_IFLNK) {
+		planned.Mode = p.chmod(planned.Mode)
 	}
 	return planned
 }

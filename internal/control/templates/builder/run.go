@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
@@ -24,6 +26,13 @@ func (s *stage) run(ctx context.Context, c *instructions.RunCommand) error {
 	if err != nil {
 		return err
 	}
+	secrets, err := s.secretsOf(ctx, c)
+	if err != nil {
+		return err
+	}
+	mounts = append(mounts, secrets.files...)
+	sortMounts(mounts)
+
 	req := s.startRequest(c.ShellDependantCmdLine)
 	if len(req.GetArgv()) == 0 && req.GetScript() == "" {
 		return errdefs.New(errdefs.Invalid, "the command is empty").WithHint("write a command after RUN")
@@ -34,12 +43,16 @@ func (s *stage) run(ctx context.Context, c *instructions.RunCommand) error {
 	for _, m := range mounts {
 		inputs = append(inputs, m)
 	}
+	for _, name := range slices.Sorted(maps.Keys(secrets.env)) {
+		inputs = append(inputs, "a secret in "+name)
+	}
 	return s.runStep(ctx, inputs, func(box *Sandbox) error {
+		maps.Copy(req.GetEnv(), secrets.env)
 		if err := s.configureNetwork(ctx, box, req, offline); err != nil {
 			return err
 		}
 		// After a failure the mounts stay attached, since the sandbox is then removed.
-		if err := box.attachMounts(ctx, mounts, s.User); err != nil {
+		if err := s.attachMounts(ctx, box, mounts); err != nil {
 			return err
 		}
 		if err := box.Run(ctx, req, s.build.job.Log, s.build.job.Log); err != nil {

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"path"
 	"strings"
 	"syscall"
 
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
 	"github.com/paddock-run/paddock/internal/storage/image/unpack"
 	"github.com/paddock-run/paddock/internal/sys/relay"
 )
@@ -24,9 +26,19 @@ type source struct {
 	pattern string
 	// keepOwners is false for files that root will own, unless the instruction has --chown.
 	keepOwners bool
+	// literal says that pattern is a path that must exist, whatever characters it has.
+	literal bool
+	// parents is set by COPY --parents.
+	parents bool
 }
 
-func (src source) matchesIn(v *view) ([]match, error) {
+func (src source) matchesIn(ctx context.Context, v *view) ([]match, error) {
+	if src.parents {
+		return src.matchesWithParents(ctx, v)
+	}
+	if src.literal && v.follow(src.pattern) == nil {
+		return nil, errMissingSource(src.pattern)
+	}
 	paths, err := v.glob(src.pattern)
 	if err != nil {
 		return nil, err
@@ -70,15 +82,29 @@ func (b *build) sourcesOf(ctx context.Context, c copyInstruction, from *stage) (
 }
 
 func (b *build) sourceAt(ctx context.Context, c copyInstruction, from *stage, sourcePath string) (source, error) {
+	repository, isGit, err := dockerfile.ParseGitSource(sourcePath)
+	if c.isAdd && err != nil {
+		return source{}, err
+	}
+	if c.isAdd && isGit {
+		return b.clone(ctx, c, repository)
+	}
 	if c.downloads(sourcePath) {
 		return b.download(ctx, sourcePath, c.checksum)
 	}
 	if c.checksum != "" {
 		return source{}, errdefs.New(errdefs.Invalid, "--checksum applies only to a URL").WithHint("remove the option")
 	}
+	src := b.sourceIn(from, c.from, sourcePath)
+	src.parents = c.parents
+	return src, nil
+}
+
+// sourceIn returns the source of a pattern in a stage, which the instruction calls by a name.
+func (b *build) sourceIn(from *stage, name, pattern string) source {
 	// The owners in a build context are accounts of the user's machine, and mean nothing in the image.
-	_, isContext := b.job.Contexts[c.from]
-	return source{stage: from, pattern: sourcePath, keepOwners: !isContext}, nil
+	_, isContext := b.job.Contexts[name]
+	return source{stage: from, pattern: pattern, keepOwners: !isContext}
 }
 
 // fileSource returns a source with a single file.
@@ -90,25 +116,39 @@ func (b *build) fileSource(name string, mode int64, content io.Reader) (source, 
 	return source{stage: b.newStage(&image.Manifest{Image: digest}), pattern: name}, nil
 }
 
+// Download returns the content of a URL, if the build's rules allow the request.
+func (j *Job) Download(ctx context.Context, address string) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, fmt.Errorf("read the URL: %w", err)
+	}
+	res, err := j.Web.Do(req)
+	if err != nil {
+		return nil, fmt.Errorf("download: %w", err)
+	}
+	if res.StatusCode != http.StatusOK {
+		_ = res.Body.Close()
+		return nil, errdefs.New(errdefs.TemplateFailed,
+			"%.200s answered with status %d", req.URL.Redacted(), res.StatusCode).WithHint("check the URL")
+	}
+	return res.Body, nil
+}
+
 // download returns a source with the content of a URL. checksum is empty, or "sha256:" and the expected digest.
-func (b *build) download(ctx context.Context, url, checksum string) (source, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+func (b *build) download(ctx context.Context, address, checksum string) (source, error) {
+	parsed, err := url.Parse(address)
 	if err != nil {
 		return source{}, fmt.Errorf("read the URL: %w", err)
 	}
-	res, err := b.job.Web.Do(req)
+	content, err := b.job.Download(ctx, address)
 	if err != nil {
-		return source{}, fmt.Errorf("download: %w", err)
+		return source{}, err
 	}
-	defer res.Body.Close()
-	if res.StatusCode != http.StatusOK {
-		return source{}, errdefs.New(errdefs.TemplateFailed,
-			"%.200s answered with status %d", req.URL.Redacted(), res.StatusCode).WithHint("check the URL")
-	}
+	defer content.Close()
 
 	hash := sha256.New()
-	name := cmp.Or(strings.Trim(path.Base(req.URL.Path), "/."), "download")
-	src, err := b.fileSource(name, 0o600, io.TeeReader(res.Body, hash))
+	name := cmp.Or(strings.Trim(path.Base(parsed.Path), "/."), "download")
+	src, err := b.fileSource(name, 0o600, io.TeeReader(content, hash))
 	if err != nil {
 		return source{}, err
 	}

@@ -30,6 +30,8 @@ type stage struct {
 	image.Manifest
 
 	build *build
+	// file is the Dockerfile whose instructions are running, and index is that of the stage in the job's Dockerfile.
+	file  *dockerfile.Dockerfile
 	index int
 	args  dockerfile.Variables
 	// layer has the changes that the steps have made to the image. It is nil before the first change.

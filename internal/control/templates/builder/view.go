@@ -67,14 +67,20 @@ func (v *view) resolveOwner(spec string) (user snapshot.Account, gid uint32, err
 	return user, group.ID, nil
 }
 
+func hasWildcard(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }
+
+func errMissingSource(name string) error {
+	return errdefs.New(errdefs.Invalid, "%.200q is not among the files to copy from", name).
+		WithHint("check the path, and that .dockerignore does not exclude it")
+}
+
 // glob returns the paths that a source of COPY or ADD matches. A source without wildcards must exist.
 func (v *view) glob(pattern string) ([]string, error) {
 	if v.follow(pattern) != nil {
 		return []string{pattern}, nil
 	}
-	if !strings.ContainsAny(pattern, "*?[") {
-		return nil, errdefs.New(errdefs.Invalid, "%.200q is not among the files to copy from", pattern).
-			WithHint("check the path, and that .dockerignore does not exclude it")
+	if !hasWildcard(pattern) {
+		return nil, errMissingSource(pattern)
 	}
 
 	matches := []string{"/"}

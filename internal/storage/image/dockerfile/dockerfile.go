@@ -1,5 +1,5 @@
-// Package dockerfile reads the sources of templates: Dockerfiles, .dockerignore files and devcontainer.json files. It
-// executes nothing; package control/templates/builder does that. It runs in the CLI and the server.
+// Package dockerfile reads Dockerfiles and .dockerignore files. It executes nothing; package control/templates/builder
+// does that. It runs in the CLI and the server.
 package dockerfile
 
 import (
@@ -140,20 +140,25 @@ func (d *Dockerfile) Declare(
 	return nil
 }
 
-// Images returns the names in FROM and COPY --from that do not refer to the Dockerfile's own stages.
+// Images returns the names in FROM, COPY --from and mounts that do not refer to the Dockerfile's own stages.
 func (d *Dockerfile) Images() []string {
 	var names []string
 	for _, stage := range d.Stages {
 		names = append(names, stage.BaseName)
 		for _, command := range stage.Commands {
-			if c, ok := command.(*instructions.CopyCommand); ok && c.From != "" {
+			switch c := command.(type) {
+			case *instructions.CopyCommand:
 				names = append(names, c.From)
+			case *instructions.RunCommand:
+				for _, mount := range instructions.GetMounts(c) {
+					names = append(names, mount.From)
+				}
 			}
 		}
 	}
 	return slices.DeleteFunc(names, func(name string) bool {
 		_, isStage := instructions.HasStage(d.Stages, name)
-		return isStage
+		return isStage || name == ""
 	})
 }
 

@@ -1,7 +1,6 @@
 package dockerfile
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
@@ -53,22 +52,33 @@ func validateCommand(command instructions.Command) error {
 	case *instructions.OnbuildCommand:
 		return errUnsupported("this instruction", "move the step into the Dockerfile that builds on this one")
 	case *instructions.CopyCommand:
-		if c.Parents {
-			return errUnsupported("--parents", "copy each directory separately")
-		}
+		return validateChmod(c.Chmod)
 	case *instructions.AddCommand:
-		if slices.ContainsFunc(c.SourcePaths, isGitRepository) {
-			return errUnsupported("a git repository", "use RUN git clone")
-		}
+		return validateAdd(c)
 	case *instructions.RunCommand:
 		return validateRun(c)
 	}
 	return nil
 }
 
-func isGitRepository(source string) bool {
-	withoutRef, _, _ := strings.Cut(source, "#")
-	return strings.HasPrefix(source, "git@") || strings.Contains(source, "://") && strings.HasSuffix(withoutRef, ".git")
+// hasVariable reports whether a word can only be validated by the builder, once it is expanded.
+func hasVariable(word string) bool { return strings.Contains(word, "$") }
+
+func validateChmod(text string) error {
+	if hasVariable(text) {
+		return nil
+	}
+	_, err := ParseChmod(text)
+	return err
+}
+
+func validateAdd(c *instructions.AddCommand) error {
+	for _, source := range c.SourcePaths {
+		if _, _, err := ParseGitSource(source); err != nil && !hasVariable(source) {
+			return err
+		}
+	}
+	return validateChmod(c.Chmod)
 }
 
 func validateRun(c *instructions.RunCommand) error {
@@ -87,15 +97,11 @@ func validateRun(c *instructions.RunCommand) error {
 	return ValidateMounts(c)
 }
 
-// ValidateMounts accepts only cache and tmpfs mounts. The instruction must have been expanded.
+// ValidateMounts refuses an SSH mount. The instruction must have been expanded.
 func ValidateMounts(c *instructions.RunCommand) error {
 	for _, mount := range instructions.GetMounts(c) {
-		if mount.Type == instructions.MountTypeSecret || mount.Type == instructions.MountTypeSSH {
-			return errUnsupported("--mount=type="+string(mount.Type),
-				"grant the build a secret with --secret; the gateway adds it to requests, so it never enters the build")
-		}
-		if mount.Type == instructions.MountTypeBind || mount.From != "" {
-			return errUnsupported("--mount=type=bind, or a mount with from=,", "use COPY")
+		if mount.Type == instructions.MountTypeSSH {
+			return errUnsupported("--mount=type=ssh", "use HTTPS, and grant the build a token with --secret")
 		}
 	}
 	return nil

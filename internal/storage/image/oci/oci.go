@@ -26,9 +26,6 @@ var hostPlatform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
 
 // Image is a container image whose configuration has been read, and whose layers have not.
 type Image struct {
-	// Digest is set only for an image from a registry.
-	Digest string
-
 	config *v1.ConfigFile
 	layers []func() (io.ReadCloser, error)
 }
@@ -41,14 +38,15 @@ func (img *Image) Manifest() (*image.Manifest, error) {
 
 	config := img.config.Config
 	manifest := &image.Manifest{
-		Version:    image.FormatVersion,
-		User:       cmp.Or(config.User, "root"),
-		Cwd:        path.Join("/", config.WorkingDir),
-		Env:        map[string]string{},
-		Entrypoint: config.Entrypoint,
-		Cmd:        config.Cmd,
-		Shell:      config.Shell,
-		Resources:  image.DefaultResources,
+		Version:      image.FormatVersion,
+		User:         cmp.Or(config.User, "root"),
+		Cwd:          path.Join("/", config.WorkingDir),
+		Env:          map[string]string{},
+		Entrypoint:   config.Entrypoint,
+		Cmd:          config.Cmd,
+		Shell:        config.Shell,
+		Resources:    image.DefaultResources,
+		Devcontainer: config.Labels[image.DevcontainerLabel],
 	}
 	if config.Healthcheck != nil {
 		manifest.Health = config.Healthcheck.Test
@@ -99,6 +97,7 @@ func restoreExported(manifest *image.Manifest, config v1.Config) error {
 	manifest.Ready = exported.Ready
 	manifest.Warm = exported.Warm
 	manifest.Resources = exported.Resources
+	manifest.Devcontainer = cmp.Or(manifest.Devcontainer, exported.Devcontainer)
 	if config.WorkingDir == "" {
 		manifest.Cwd = ""
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -44,21 +45,58 @@ func LocalLogin(host string) (*Login, error) {
 	return login, nil
 }
 
-// Pull fetches an image's manifest and configuration from its registry. The layers are downloaded when the image is
-// unpacked. logins is keyed by registry host. Every request goes through via, including redirects and token requests.
-func Pull(ctx context.Context, imageName string, logins map[string]Login, via http.RoundTripper) (*Image, error) {
+// Client reads from registries.
+type Client struct {
+	logins map[string]Login
+	via    http.RoundTripper
+}
+
+// NewClient returns a client with logins that are keyed by registry host. Every request goes through via, including
+// redirects and token requests.
+func NewClient(logins map[string]Login, via http.RoundTripper) *Client {
+	return &Client{logins: logins, via: via}
+}
+
+func (c *Client) prepare(ctx context.Context, imageName string) (name.Reference, []remote.Option, error) {
 	ref, err := name.ParseReference(imageName)
 	if err != nil {
-		return nil, errdefs.New(errdefs.Invalid, "%.200q is neither a template nor an image's name", imageName).
+		return nil, nil, errdefs.New(errdefs.Invalid, "%.200q is neither a template nor an image's name", imageName).
 			WithHint("write an image's name like python:3.13-slim")
 	}
-
-	found, err := remote.Image(ref,
+	return ref, []remote.Option{
 		remote.WithContext(ctx),
-		remote.WithAuth(loginFor(ref, logins)),
-		remote.WithTransport(via),
+		remote.WithAuth(loginFor(ref, c.logins)),
+		remote.WithTransport(c.via),
 		remote.WithPlatform(hostPlatform),
-	)
+	}, nil
+}
+
+// Resolve returns the digest that an image's name stands for at present, which proves that the logins give access to
+// the image. It asks by HEAD, which Docker Hub does not count as a pull.
+func (c *Client) Resolve(ctx context.Context, imageName string) (string, error) {
+	ref, options, err := c.prepare(ctx, imageName)
+	if err != nil {
+		return "", err
+	}
+	if found, err := remote.Head(ref, options...); err == nil {
+		return found.Digest.String(), nil
+	}
+	// A registry need not tell the digest in answer to HEAD, and only a GET's refusal has a body with the reason.
+	found, err := remote.Get(ref, options...)
+	if err != nil {
+		return "", errPull(imageName, err)
+	}
+	return found.Digest.String(), nil
+}
+
+// Pull fetches the manifest and the configuration of the image that Resolve has found. The layers are downloaded when
+// the image is unpacked.
+func (c *Client) Pull(ctx context.Context, imageName, digest string) (*Image, error) {
+	ref, options, err := c.prepare(ctx, imageName)
+	if err != nil {
+		return nil, err
+	}
+	found, err := remote.Image(ref.Context().Digest(digest), options...)
 	if err != nil {
 		return nil, errPull(imageName, err)
 	}
@@ -67,6 +105,30 @@ func Pull(ctx context.Context, imageName string, logins map[string]Login, via ht
 		return nil, errPull(imageName, err)
 	}
 	return img, nil
+}
+
+// OpenArtifact returns the content of an artifact that has a single layer, such as a dev container's feature.
+func (c *Client) OpenArtifact(ctx context.Context, artifactName string) (io.ReadCloser, error) {
+	ref, options, err := c.prepare(ctx, artifactName)
+	if err != nil {
+		return nil, err
+	}
+	found, err := remote.Image(ref, options...)
+	if err != nil {
+		return nil, errPull(artifactName, err)
+	}
+	layers, err := found.Layers()
+	if err != nil {
+		return nil, errPull(artifactName, err)
+	}
+	if len(layers) != 1 {
+		return nil, errPull(artifactName, fmt.Errorf("it has %d layers instead of one", len(layers)))
+	}
+	content, err := layers[0].Compressed()
+	if err != nil {
+		return nil, errPull(artifactName, err)
+	}
+	return content, nil
 }
 
 // loginFor compares the hosts in their canonical form, in which docker.io and index.docker.io are equal.
@@ -81,10 +143,6 @@ func loginFor(ref name.Reference, logins map[string]Login) authn.Authenticator {
 }
 
 func describeRemote(found v1.Image) (*Image, error) {
-	digest, err := found.Digest()
-	if err != nil {
-		return nil, fmt.Errorf("read the digest: %w", err)
-	}
 	config, err := found.ConfigFile()
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
@@ -94,7 +152,7 @@ func describeRemote(found v1.Image) (*Image, error) {
 		return nil, fmt.Errorf("list the layers: %w", err)
 	}
 
-	img := &Image{Digest: digest.String(), config: config}
+	img := &Image{config: config}
 	for _, layer := range layers {
 		img.layers = append(img.layers, layer.Compressed)
 	}
@@ -104,7 +162,9 @@ func describeRemote(found v1.Image) (*Image, error) {
 func errPull(imageName string, err error) error {
 	hint := "check the image's name and the server's network"
 	refusal, ok := errors.AsType[*transport.Error](err)
-	if ok && refusal.StatusCode < http.StatusInternalServerError {
+	if ok && refusal.StatusCode == http.StatusTooManyRequests {
+		hint = "the registry's limit on pulls is used up; wait, or sign in with `docker login`"
+	} else if ok && refusal.StatusCode < http.StatusInternalServerError {
 		hint = "check the image's name and tag; for a private image, sign in with `docker login`"
 	}
 	return errdefs.New(errdefs.TemplateFailed, "cannot pull %.200s: %.600s", imageName, err.Error()).WithHint("%s", hint)

@@ -1064,17 +1064,19 @@ func (x *UnwatchRequest) GetId() string {
 
 type AttachRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The directory to mount on. Any directories that have to be created belong to the target's user.
+	// The path to mount on. Any directories that have to be created belong to the target's user.
 	Target *Target `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
-	// The ID of a cache, which keeps its files for the next Attach. If it is empty, a new tmpfs is mounted.
+	// The ID of a cache, which keeps its files for the next Attach. Without it or a source, a tmpfs is mounted.
 	Cache    string `protobuf:"bytes,2,opt,name=cache,proto3" json:"cache,omitempty"`
 	ReadOnly bool   `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	// The size of a tmpfs in bytes, or 0 for the kernel's default.
 	Size int64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
-	// The permissions and the owner of a new cache. The defaults are 0755 and the target's user.
-	Mode          *uint32 `protobuf:"varint,5,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
-	Uid           *uint32 `protobuf:"varint,6,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
-	Gid           *uint32 `protobuf:"varint,7,opt,name=gid,proto3,oneof" json:"gid,omitempty"`
+	// The permissions and the owner of a new cache, or of a source. An empty cache has 0755 and the target's user.
+	Mode *uint32 `protobuf:"varint,5,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
+	Uid  *uint32 `protobuf:"varint,6,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	Gid  *uint32 `protobuf:"varint,7,opt,name=gid,proto3,oneof" json:"gid,omitempty"`
+	// A file or a directory in guestapi.BuildSourceDir, which is mounted, or else is what a new cache starts with.
+	Source        string `protobuf:"bytes,8,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1156,6 +1158,13 @@ func (x *AttachRequest) GetGid() uint32 {
 		return *x.Gid
 	}
 	return 0
+}
+
+func (x *AttachRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
 }
 
 var File_paddock_guest_v1_files_proto protoreflect.FileDescriptor
@@ -1243,7 +1252,7 @@ const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\achanges\x18\x02 \x03(\v2\x18.paddock.guest.v1.ChangeR\achanges\x12\x12\n" +
 	"\x04more\x18\x03 \x01(\bR\x04more\" \n" +
 	"\x0eUnwatchRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xe8\x01\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x80\x02\n" +
 	"\rAttachRequest\x120\n" +
 	"\x06target\x18\x01 \x01(\v2\x18.paddock.guest.v1.TargetR\x06target\x12\x14\n" +
 	"\x05cache\x18\x02 \x01(\tR\x05cache\x12\x1b\n" +
@@ -1251,7 +1260,8 @@ const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\x04size\x18\x04 \x01(\x03R\x04size\x12\x17\n" +
 	"\x04mode\x18\x05 \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x15\n" +
 	"\x03uid\x18\x06 \x01(\rH\x01R\x03uid\x88\x01\x01\x12\x15\n" +
-	"\x03gid\x18\a \x01(\rH\x02R\x03gid\x88\x01\x01B\a\n" +
+	"\x03gid\x18\a \x01(\rH\x02R\x03gid\x88\x01\x01\x12\x16\n" +
+	"\x06source\x18\b \x01(\tR\x06sourceB\a\n" +
 	"\x05_modeB\x06\n" +
 	"\x04_uidB\x06\n" +
 	"\x04_gid*~\n" +

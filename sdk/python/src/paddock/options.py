@@ -178,6 +178,11 @@ class BuildOptions(TypedDict, total=False):
     """An exported template, the output of `docker save`, or a directory that is an OCI layout."""
     sandbox: str | None
     """A sandbox whose files become the template's."""
+    devcontainer: str | None
+    """The text of a devcontainer.json, whose features, variables, users and commands are applied to the result of
+    the Dockerfile. The project is the context named paddock-workspace, and a local feature is the context that has
+    its ID as its name.
+    """
     description: str | None
     user: str | None
     cwd: str | None

@@ -1,9 +1,13 @@
-package dockerfile
+package devcontainer
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
+	"encoding/json/jsontext"
+	"errors"
 	"fmt"
-	"maps"
+	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -25,14 +29,12 @@ var (
 type substituter struct {
 	localWorkspace     string
 	containerWorkspace string
-	// escape is the Dockerfile's escape character.
-	escape string
-	// withheld has the names of the environment variables that the file asked for, and that have a value here.
-	withheld map[string]bool
+	// wanted has the names of the environment variables of this machine that were asked for.
+	wanted []string
 }
 
 func newSubstituter(localWorkspace, workspaceFolder string) *substituter {
-	s := &substituter{localWorkspace: localWorkspace, withheld: map[string]bool{}}
+	s := &substituter{localWorkspace: localWorkspace}
 	s.containerWorkspace = cmp.Or(s.substitute(workspaceFolder), "/workspaces/"+filepath.Base(localWorkspace))
 	return s
 }
@@ -44,11 +46,8 @@ func (s *substituter) substitute(text string) string {
 		match := variablePattern.FindStringSubmatch(variable)
 		switch kind := match[1]; kind {
 		case "localEnv", "env":
-			name, fallback := match[2], match[3]
-			if os.Getenv(name) != "" {
-				s.withheld[name] = true
-			}
-			return fallback
+			s.wanted = append(s.wanted, match[2])
+			return match[3]
 		case "localWorkspaceFolder":
 			return s.localWorkspace
 		case "localWorkspaceFolderBasename":
@@ -66,14 +65,47 @@ func (s *substituter) substitute(text string) string {
 // dockerfileWord substitutes text and quotes it as one word of a Dockerfile. The build then expands the container's
 // environment variables in that word, and nothing else.
 func (s *substituter) dockerfileWord(text string) string {
-	escaper := strings.NewReplacer(s.escape, s.escape+s.escape, `"`, s.escape+`"`, "$", s.escape+"$", "\n", " ")
-	escaped := escaper.Replace(s.substitute(text))
-	return `"` + escapedContainerEnv.ReplaceAllString(escaped, "$${$1:-$2}") + `"`
+	escaped := strings.ReplaceAll(quoteForDockerfile(s.substitute(text)), "$", `\$`)
+	return escapedContainerEnv.ReplaceAllString(escaped, "$${$1:-$2}")
+}
+
+// featureWord quotes the value of a feature's variable, in which $NAME and ${containerEnv:NAME} are both expanded.
+func featureWord(text string) string {
+	return quoteForDockerfile(strings.ReplaceAll(text, "${containerEnv:", "${"))
+}
+
+func quoteForDockerfile(text string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", " ").Replace(text) + `"`
+}
+
+// encode returns the JSON of a config, with every key and every string substituted.
+func (s *substituter) encode(config Config) (string, error) {
+	plain, err := json.Marshal(config)
+	if err != nil {
+		return "", fmt.Errorf("encode the dev container's settings: %w", err)
+	}
+
+	var encoded strings.Builder
+	in := jsontext.NewDecoder(bytes.NewReader(plain), repeatedKeys)
+	out := jsontext.NewEncoder(&encoded, repeatedKeys)
+	for {
+		token, err := in.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return encoded.String(), nil
+		}
+		if token.Kind() == '"' {
+			token = jsontext.String(s.substitute(token.String()))
+		}
+		if err := errors.Join(err, out.WriteToken(token)); err != nil {
+			return "", fmt.Errorf("fill in the dev container's variables: %w", err)
+		}
+	}
 }
 
 // checkWithheld refuses a file that asks for an environment variable which has a value on this machine.
 func (s *substituter) checkWithheld(file string) error {
-	names := slices.Sorted(maps.Keys(s.withheld))
+	names := slices.Compact(slices.Sorted(slices.Values(s.wanted)))
+	names = slices.DeleteFunc(names, func(name string) bool { return os.Getenv(name) == "" })
 	if len(names) == 0 {
 		return nil
 	}
