@@ -233,3 +233,33 @@ func TestAnotherKeyCannotReadOrRecognizeChunks(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEqual(t, ids, otherIDs, "the same content has another ID under another key")
 }
+
+// unmountingBucket turns into an empty directory at its first deletion, as a disk does that goes offline.
+type unmountingBucket struct {
+	blob.Bucket
+
+	empty blob.Directory
+}
+
+func (b *unmountingBucket) Delete(ctx context.Context, name string) error {
+	b.Bucket = b.empty
+	return b.Bucket.Delete(ctx, name)
+}
+
+func TestAStoreThatGoesOfflineDuringACollectionKeepsNoStrays(t *testing.T) {
+	s := newTestStore(t)
+	_, err := s.write("snapshot", numbersIn(0, 3), nil)
+	require.NoError(t, err)
+	s.deleteSnapshot("snapshot")
+
+	mounted := s.Bucket
+	s.Bucket = &unmountingBucket{Bucket: mounted, empty: blob.Directory(t.TempDir())}
+	_, err = s.Collect(t.Context(), 0)
+	require.Error(t, err)
+
+	s.Bucket = mounted
+	require.Equal(t, 1, s.collect().Deleted)
+	objects, err := mounted.List(t.Context(), "packs")
+	require.NoError(t, err)
+	require.Empty(t, objects)
+}

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // CollectResult says what a garbage collection did.
@@ -67,18 +69,33 @@ func (s *Store) deleteCondemned(ctx context.Context, grace time.Duration, result
 	if err != nil {
 		return fmt.Errorf("list the packs to delete: %w", err)
 	}
-	if len(packs) == 0 {
-		return nil
+	for batch := range slices.Chunk(packs, deleteBatch) {
+		if err := s.deletePacks(ctx, batch, result); err != nil {
+			return err
+		}
 	}
-	// Deleting from a disk that is not mounted would appear to succeed, and leave objects without records.
+	return nil
+}
+
+// deleteBatch is few enough packs that no outage of the store should begin and end while their objects are deleted.
+const deleteBatch = 32
+
+// deletePacks deletes the objects of some packs, and then their records. Deleting from a disk that is not mounted
+// appears to succeed, and would leave objects without records. So the store must be there both before and afterwards.
+func (s *Store) deletePacks(ctx context.Context, packs []*database.Pack, result *CollectResult) error {
+	if err := s.checkAvailable(ctx); err != nil {
+		return err
+	}
+	for _, pack := range packs {
+		if err := s.Bucket.Delete(ctx, objectName(pack.ID)); err != nil {
+			return WrapStorageError(ctx, err)
+		}
+	}
 	if err := s.checkAvailable(ctx); err != nil {
 		return err
 	}
 
 	for _, pack := range packs {
-		if err := s.Bucket.Delete(ctx, objectName(pack.ID)); err != nil {
-			return WrapStorageError(ctx, err)
-		}
 		if err := s.DB.DeletePack(ctx, pack.ID); err != nil {
 			return fmt.Errorf("delete the record of the pack %s: %w", pack.ID, err)
 		}
