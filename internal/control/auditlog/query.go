@@ -229,3 +229,12 @@ func (s *Service) forEachEvent(
 		return nil
 	})
 }
+
+// LostSnapshotSince reports whether a pending snapshot of a sandbox has been abandoned since a time.
+func (s *Service) LostSnapshotSince(ctx context.Context, team, sandboxID string, since time.Time) (bool, error) {
+	filter := database.EventFilter{Sandbox: sandboxID, Since: since, Types: []audit.Type{audit.SnapshotFail}}
+	lost := false
+	// A snapshot that could not be taken in the first place has no ID, and has lost nothing.
+	err := s.forEachEvent(ctx, team, filter, func(e *audit.Event) { lost = lost || e.Target != "" })
+	return lost, err
+}

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -42,6 +43,8 @@ func (n *node) allows(u user, permission uint32) bool {
 // fileSystem is a guest's files, by their clean absolute paths. Its errors are those that the guest agent reports.
 // The methods whose names end in Locked are called with the lock held.
 type fileSystem struct {
+	breakNextCut atomic.Bool
+
 	monitor
 
 	// image is the template's files. A node in nodes that is not the same node in image belongs to the writable layer.

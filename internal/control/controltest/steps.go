@@ -28,8 +28,12 @@ func versionOf(stream []byte) overlay.Version {
 
 func (l stepLayer) Cut(since overlay.Version) (*overlay.Cut, error) {
 	stream := l.files.layer()
+	sent := stream
+	if l.files.breakNextCut.Swap(false) {
+		sent = stream[:len(stream)/2]
+	}
 	write := func(w io.Writer) error {
-		_, err := w.Write(stream)
+		_, err := w.Write(sent)
 		return err
 	}
 	version := versionOf(stream)
@@ -49,6 +53,9 @@ func (g *Guest) captureLayer(id, base string) (stream []byte) {
 	})
 	return stream
 }
+
+// BreakNextCut makes the stream of the next cut incomplete, as when a full disk has taken the cut's pages.
+func (g *Guest) BreakNextCut() { g.files.breakNextCut.Store(true) }
 
 // BeginStep starts a step that is no command, with any label, as a terminal or a tampered guest agent does.
 func (g *Guest) BeginStep(label *guestpb.Step) *steps.Step { return g.steps.Begin(label) }

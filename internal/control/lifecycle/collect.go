@@ -256,6 +256,10 @@ func (c *collector) store(
 		return err
 	}
 	if c.pending || size > maxStoredAtOnce || c.box.HeadPending {
+		// The guest forgets a cut once it is the head, so a fault that showed only later would lose the cut's steps.
+		if err := capture.CheckLayer(); err != nil {
+			return err
+		}
 		return c.commitPending(ctx, capture, snap, manifest, database.ChangeSet{})
 	}
 

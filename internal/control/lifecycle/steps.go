@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
@@ -130,7 +132,9 @@ func (op *operation) findStep(ctx context.Context, id string) (*sandbox.Step, er
 		return nil, err
 	}
 
-	isOwn := command != nil && command.Sandbox == op.box.ID && !sandboxes.WentBackSince(op.box, command.Epoch)
+	// A sandbox that has crashed has lost its queued steps, although it goes back only when it next starts.
+	wentBack := command != nil && (op.box.Failure != nil || sandboxes.WentBackSince(op.box, command.Epoch))
+	isOwn := command != nil && command.Sandbox == op.box.ID && !wentBack
 	switch {
 	case search.step != nil:
 		return search.step, nil
@@ -191,6 +195,9 @@ func (op *operation) unchangedStep(ctx context.Context, command *database.Comman
 	if err != nil {
 		return nil, err
 	}
+	if err := op.checkNoStepLost(ctx, command); err != nil {
+		return nil, err
+	}
 	return &sandbox.Step{
 		ID:        command.ID,
 		Kind:      sandbox.KindOfID(command.ID),
@@ -201,6 +208,27 @@ func (op *operation) unchangedStep(ctx context.Context, command *database.Comman
 		After:     snap.ID,
 		Sandbox:   op.box.ID,
 	}, nil
+}
+
+// checkNoStepLost fails if a pending snapshot has been abandoned since a command began. The command's step may have
+// gone with that snapshot, so the lack of a step does not prove that the command changed nothing.
+func (op *operation) checkNoStepLost(ctx context.Context, command *database.Command) error {
+	if _, err := op.head(ctx); err != nil { // this settles the snapshots that are still pending
+		return err
+	}
+	// A fork's first snapshots follow a pending snapshot of its parent.
+	for _, id := range slices.Compact([]string{op.box.ID, cmp.Or(op.box.Parent, op.box.ID)}) {
+		lost, err := op.Log.LostSnapshotSince(ctx, op.box.Team, id, command.StartedAt)
+		if err != nil {
+			return fmt.Errorf("look for a snapshot that was lost: %w", err)
+		}
+		if lost {
+			return errdefs.New(errdefs.CommandNotFound, "the snapshots around %s could not be stored", command.ID).
+				WithHint("`paddock audit ls %s --type %s` says why; `paddock changes` still shows all changes",
+					id, audit.SnapshotFail)
+		}
+	}
+	return nil
 }
 
 // stateAt returns the snapshot that comes closest to the sandbox's state at a time, which may still be in the guest.

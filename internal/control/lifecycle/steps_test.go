@@ -1,6 +1,8 @@
 package lifecycle_test
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -328,5 +330,44 @@ func TestAnEphemeralSandboxStoresNoSteps(t *testing.T) {
 		f.requireNoStep(f.run("touch /tmp/a"), errdefs.Conflict, "ephemeral")
 		time.Sleep(time.Second)
 		require.Empty(t, f.stored())
+	})
+}
+
+func TestACutThatIsIncompleteDoesNotLoseItsStep(t *testing.T) {
+	withSteps(t, func(t *testing.T, f *stepsFixture) {
+		f.run("touch /tmp/a")
+		f.steps()
+		id, end := f.begin("edit")
+		f.write("b")
+		f.Guest(f.box).BreakNextCut()
+		end()
+
+		// A fork makes the queued cuts pending snapshots, which are read only later.
+		_, err := f.Lifecycle.Fork(t.Context(), f.Target(f.box), lifecycle.ForkRequest{})
+		require.NoError(t, err)
+		time.Sleep(time.Second)
+		require.Equal(t, "b", f.changed(id))
+	})
+}
+
+func TestACommandWhoseStepIsLostIsNotSaidToHaveChangedNothing(t *testing.T) {
+	withSteps(t, func(t *testing.T, f *stepsFixture) {
+		f.run("touch /tmp/a")
+		f.steps()
+		f.Faults.FailAlways(controltest.PutPack)
+		lost := f.run("touch /tmp/b")
+		_, err := f.Lifecycle.Fork(t.Context(), f.Target(f.box), lifecycle.ForkRequest{})
+		require.NoError(t, err)
+		captures, err := filepath.Glob(filepath.Join(f.Host.CaptureDir(), "*", "*"))
+		require.NoError(t, err)
+		for _, name := range captures {
+			require.NoError(t, os.RemoveAll(name))
+		}
+		f.Faults.Disarm()
+		require.NoError(t, f.Snapshots.FinalizeAll(t.Context(), ""))
+
+		_, err = f.Lifecycle.FindStep(t.Context(), f.Target(f.box), lost)
+		require.ErrorContains(t, err, "could not be stored")
+		require.Empty(t, f.changed(f.run("true")), "a later command is not in doubt")
 	})
 }

@@ -14,11 +14,13 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/chunk"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
+	"github.com/paddock-run/paddock/internal/wire/layerstream"
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
@@ -42,6 +44,25 @@ func (c *Capture) WriteLayer(ctx context.Context, stream io.Reader) (int64, erro
 		return 0, chunk.WrapStorageError(ctx, fmt.Errorf("save the guest's files: %w", err))
 	}
 	return size, nil
+}
+
+// CheckLayer fails unless the stream that WriteLayer has saved is complete. A guest on a full disk may have given up a
+// cut's pages, and says so only within the stream.
+func (c *Capture) CheckLayer() error {
+	file, err := os.Open(filepath.Join(c.service.capturePath(c.ID), runner.LayerFile))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+
+	frames := layerstream.NewReader(file)
+	for err == nil {
+		_, err = frames.Next()
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return errdefs.New(errdefs.Internal, "the sandbox's files could not be read: %v", err).WithHint("try again")
 }
 
 // ReadSteps returns the steps of a cut that was made at a time, and is to follow a sandbox's head. It bounds and cleans
