@@ -156,10 +156,27 @@ func (c *client) pause() {
 	}
 }
 
+// maxForkTries is more new requests for one fork than the faults should ever spoil in a row.
+const maxForkTries = 20
+
+// startFork repeats a fork under a new idempotency key if the copy could not start, since that outcome is final.
+func (c *client) startFork() []*paddock.Sandbox {
+	for tries := 1; ; tries++ {
+		children, err := retry(c, func(ctx context.Context) ([]*paddock.Sandbox, error) {
+			return c.box.Fork(ctx, paddock.ForkRequest{})
+		}, "sandbox_failed")
+		if err == nil {
+			return children
+		}
+		if tries == maxForkTries {
+			panic(stuck{err})
+		}
+		mustRetry(c, func(ctx context.Context) (any, error) { return c.box.Resume(ctx, paddock.ResumeRequest{}) })
+	}
+}
+
 func (c *client) fork() {
-	children := mustRetry(c, func(ctx context.Context) ([]*paddock.Sandbox, error) {
-		return c.box.Fork(ctx, paddock.ForkRequest{})
-	})
+	children := c.startFork()
 	lines := c.readLog(children[0].Files)
 	_, recovered := c.recoveryOf(c.box)
 	if _, childRecovered := c.recoveryOf(children[0]); childRecovered.IsZero() {

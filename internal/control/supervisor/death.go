@@ -74,6 +74,9 @@ func (s *supervisor) failureOf(cause error) *sandbox.Failure {
 	}
 	if s.box.Head != "" { // the runner had been prepared, and then did not accept the claim
 		message := "its runner ended while it was starting: " + cause.Error()
+		if errdefs.IsOutOfSpace(cause) {
+			message = "the host's disk became full while it was starting"
+		}
 		return &sandbox.Failure{Reason: sandbox.Crashed, Message: message}
 	}
 	return &sandbox.Failure{Reason: sandbox.StartFailed, Message: cause.Error()}
