@@ -95,7 +95,7 @@ FUZZTIME ?= 30s
 fuzz:
 	scripts/fuzz.sh $(FUZZTIME)
 
-# Half an hour of many clients' work through kills, a full disk and a failing store. It needs root. Try SOAK='-duration=3m -clients=10'.
+# Half an hour of many clients' work through kills, a full disk and a failing store. It needs root. Try SOAK='-duration=6m -clients=10'.
 soak: bin/paddock base .build/tools/postgres
 	@scripts/packages.sh e2fsprogs
 	go test -count=1 -timeout=0 -tags=soak -v ./test/soak $(SOAK)

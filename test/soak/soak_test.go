@@ -72,9 +72,11 @@ func (t *tally) of(name string) int {
 func setUp(t *testing.T) *soak {
 	t.Helper()
 	require.Zero(t, os.Geteuid(), "it mounts a disk of its own, which needs root")
-	// Snapshots are taken and pruned within minutes, so that the store's size has time to level off.
+	// Snapshots are taken and pruned within minutes, so that the store's size has time to level off. A step is kept as
+	// long as that allows, because faults can delay a client's use of the step by minutes.
+	retention := max(*duration/6, 2*time.Minute).Truncate(time.Second)
 	server, err := harness.New(
-		"PADDOCK_SNAPSHOT_SCHEDULE=20s:1m",
+		fmt.Sprintf("PADDOCK_SNAPSHOT_SCHEDULE=20s:1m,%[1]v:%[1]v", retention),
 		"PADDOCK_CHECKPOINT_EVERY=1m",
 		"PADDOCK_STORAGE_GRACE=20s",
 	)
