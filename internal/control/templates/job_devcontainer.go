@@ -13,7 +13,6 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/storage/image/devcontainer"
 	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
-	"github.com/paddock-run/paddock/internal/storage/image/oci"
 	"github.com/paddock-run/paddock/internal/storage/image/unpack"
 	"github.com/paddock-run/paddock/internal/sys/textfile"
 )
@@ -70,7 +69,7 @@ func (j *job) fetchFeature(ctx context.Context, work *builder.Job, id string) (s
 	if strings.HasPrefix(id, "https://") {
 		archive, err = work.Download(ctx, id)
 	} else {
-		archive, err = oci.NewClient(j.logins(), policyTransport{job: j, isPull: true}).OpenArtifact(ctx, id)
+		archive, err = j.registryClient().OpenArtifact(ctx, id)
 	}
 	if err != nil {
 		return "", err

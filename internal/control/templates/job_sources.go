@@ -31,7 +31,7 @@ func (j *job) resolve(ctx context.Context, name string) (*image.Manifest, error)
 // pull returns an image from a registry. It caches the layers for the team, but always asks the registry for the
 // image's digest, so a team that loses its login also loses the image.
 func (j *job) pull(ctx context.Context, name string) (*image.Manifest, error) {
-	registry := oci.NewClient(j.logins(), policyTransport{job: j, isPull: true})
+	registry := j.registryClient()
 	digest, err := registry.Resolve(ctx, name)
 	if err != nil {
 		return nil, err
@@ -54,7 +54,8 @@ func (j *job) pull(ctx context.Context, name string) (*image.Manifest, error) {
 	return manifest, images.Save(key, manifest)
 }
 
-func (j *job) logins() map[string]oci.Login {
+// registryClient returns a client that has the request's logins, and obeys the build's rules for pulls.
+func (j *job) registryClient() *oci.Client {
 	logins := map[string]oci.Login{}
 	for host, login := range j.req.Registries {
 		logins[host] = oci.Login{
@@ -64,7 +65,7 @@ func (j *job) logins() map[string]oci.Login {
 			RegistryToken: login.RegistryToken,
 		}
 	}
-	return logins
+	return oci.NewClient(logins, policyTransport{job: j, isPull: true})
 }
 
 // pullKeyPrefix starts the cache key of every image that a team has pulled.

@@ -7,7 +7,8 @@ import (
 	"gvisor.dev/gvisor/pkg/state"
 )
 
-// prepareDelay is how long a sentry must have waited before it prepares. One that is needed at once gains nothing.
+// prepareDelay is how long a sentry waits for its checkpoint before it starts to prepare. If the checkpoint arrives
+// sooner, the preparation would only compete with the restore for the CPU.
 const prepareDelay = 20 * time.Millisecond
 
 // preparedAddressSpaces is enough for the guest agent, a shell and the shell's first child.
