@@ -87,7 +87,9 @@ type match struct {
 	only map[string]bool
 }
 
-func (m match) includes(file *snapshot.File) bool { return m.only == nil || m.only[file.Path] }
+func (m match) includes(file *snapshot.File) bool {
+	return m.only == nil || file == m.file || m.only[file.Path]
+}
 
 // copy executes a COPY or an ADD. text is the instruction as it was written.
 func (s *stage) copy(ctx context.Context, text string, c copyInstruction) error {
@@ -174,7 +176,7 @@ func fingerprint(ctx context.Context, matches []match) (string, error) {
 	hash := sha256.New()
 	for _, m := range matches {
 		add := func(file *snapshot.File) error {
-			if file != m.file && !m.includes(file) {
+			if !m.includes(file) {
 				return nil
 			}
 			relativePath := file.Path[len(m.file.Path):]

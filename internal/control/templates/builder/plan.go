@@ -125,7 +125,7 @@ func (p *copyPlan) addFile(m match, file *snapshot.File, dest, relativePath stri
 	if err != nil {
 		return fmt.Errorf("match --exclude: %w", err)
 	}
-	if excluded || file != m.file && !m.includes(file) {
+	if excluded || !m.includes(file) {
 		return nil
 	}
 
